@@ -1,0 +1,24 @@
+PYTHON ?= python3
+VENV ?= .venv
+# Name a release to install first, such as `make test TORCH=torch==2.13.0`.
+TORCH ?= torch
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/installed
+	$(BIN)/quatrope ground examples/room.json "the chair closest to the window"
+
+test: $(VENV)/installed
+	$(BIN)/pytest -q -n 2
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q "$(TORCH)"
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@

@@ -1,0 +1,62 @@
+"""The selector alone and the whole pipeline on each benchmark, and the verifier over a selector that sees no positions."""
+
+from common import accuracy, description_logits, in_scene_order, inputs, load, options, report
+
+import quatrope
+from quatrope.answers import softmax
+from quatrope.evaluation import reference
+from quatrope.metrics.scores import grounding, reranking
+
+BENCHMARKS = {
+    "nr3d": ("nr3d_dev", "scenes_dev"),
+    "sr3d": ("sr3d_dev", "scenes_dev"),
+    "nr3d-predicted": ("nr3d_dev", "scenes_dev_predicted_labels"),
+    "scanrefer-detected": ("scanrefer_dev", "scenes_dev_detected"),
+    "asr": ("asr", "scenes_asr"),
+}
+
+
+def main() -> None:
+    given = options(__doc__, only={"nargs": "+", "default": list(BENCHMARKS)}, blind={"action": "store_true"})
+    pipe, true_scenes = quatrope.pipeline(given.model), quatrope.read_scenes(given.data / "scenes_dev.jsonl")
+    for name in given.only:
+        rows = load(given.data, *BENCHMARKS[name], given.rows)
+        if given.blind:
+            for form, scale in (("logits", lambda logits: logits), ("probabilities", softmax)):
+                answers = (
+                    quatrope.rerank(scene, query.text, scale(description_logits(scene, query.text)))
+                    for scene, query in rows
+                )
+                report(f"{name}, blind selector, {form}", rows=len(rows), accuracy=accuracy(answers, rows))
+            continue
+        detected = name.endswith("detected")
+        references = [
+            reference(true_scenes[query.scene_id] if detected else scene, query, not detected) for scene, query in rows
+        ]
+        # The pipeline's second stage is run on its first stage's scores, so that one pass measures both.
+        selected = pipe(inputs(rows), verify=False)
+        verified = [
+            pipe.verifier.rerank(scene, query.text, in_scene_order(scene, answer), parser=pipe.parser)
+            if answer["candidates"]
+            else answer
+            for (scene, query), answer in zip(rows, selected, strict=True)
+        ]
+        for stage, answers in (("selector", selected), ("pipeline", verified)):
+            figures = grounding(answers, references)
+            if viewed := [row for row, (_, query) in enumerate(rows) if query.extra.get("view_dep")]:
+                figures["view_dependent"] = accuracy([answers[row] for row in viewed], [rows[row] for row in viewed])
+                figures["view_dependent_rows"] = len(viewed)
+            report(
+                f"{name}, {stage}",
+                **{key: value for key, value in figures.items() if not key.startswith(("f1", "unique", "multiple"))},
+            )
+        if not detected:
+            change = reranking(verified, references, selected)
+            report(
+                f"{name}, re-ranking",
+                **{key: change[key] for key in ("mended", "kept", "mrr", "baseline_mrr") if key in change},
+            )
+
+
+if __name__ == "__main__":
+    main()

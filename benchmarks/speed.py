@@ -1,0 +1,162 @@
+"""Speed as ratios within one run, and peak memory. Run it on an otherwise idle machine."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from common import SMALL_BACKBONE, fastest, inputs, load, options, report
+from plyfile import PlyData, PlyElement
+from transformers import AutoModel
+
+import quatrope
+from quatrope import QuatRoPEForCausalLM, QuatRoPEModel, Scene
+from quatrope.scenes.layout import Layout
+
+ROOM = Path(__file__).parent.parent / "examples/room.json"
+TEXT = "the chair closest to the window"
+
+
+def command(*arguments: Any) -> float:
+    """Run `quatrope`, and give its peak memory in GB. A small process starts it, as a child inherits its parent's peak."""
+    meter = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+    meter += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    program = [sys.executable, "-c", meter, str(Path(sys.executable).with_name("quatrope")), *map(str, arguments)]
+    return int(subprocess.check_output(program)) / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def crowd(count: int) -> Scene:
+    objects = quatrope.read_scene(ROOM).objects
+    places = ((number, objects[number % len(objects)], divmod(number // len(objects), 10)) for number in range(count))
+    return Scene(
+        "crowd",
+        [replace(item, id=number, center=np.add(item.center, (6 * x, 5 * y, 0))) for number, item, (x, y) in places],
+    )
+
+
+@torch.inference_mode()
+def igre(data: Path, folder: Path) -> None:
+    model = QuatRoPEModel.from_pretrained(quatrope.BUNDLED).merge_and_unload()
+    bare = AutoModel.from_pretrained(
+        SMALL_BACKBONE, num_hidden_layers=model.config.backbone_config.num_hidden_layers, dtype=model.dtype
+    )
+    batch = model.processor(crowd(150), TEXT)
+    ids = batch["input_ids"]
+    plain, text, objects = fastest(
+        lambda: bare(ids, use_cache=False), lambda: model(ids), lambda: model(**batch), repeats=40
+    )
+    report("IGRE against the bare backbone", tokens=ids.shape[1], text=text / plain, objects=objects / plain)
+
+
+@torch.inference_mode()
+def official(data: Path, folder: Path) -> None:
+    """The official way needs no trained weights to be timed: it is given random features, and writes an id and a stop."""
+    rows, rng, pipe = load(data, "nr3d_dev", count=24), np.random.default_rng(0), quatrope.pipeline()
+    vectors = ("features", "image_features", "edge_features")
+    featured = [
+        replace(
+            scene,
+            objects=[replace(item, **{name: rng.normal(size=1024) for name in vectors}) for item in scene.objects],
+        )
+        for scene, _ in rows
+    ]
+    for depth in (None, pipe.model.config.backbone_config.num_hidden_layers):
+        settings = {
+            "layout": "3dgraphllm",
+            "position_encoding": "official",
+            "feature_size": 1024,
+            "num_object_ids": 150,
+        }
+        model = QuatRoPEForCausalLM.from_backbone(SMALL_BACKBONE, num_layers=depth, **settings).add_lora()
+
+        def theirs(model: Any = model) -> None:
+            for scene, (_, query) in zip(featured, rows, strict=True):
+                model.generate(
+                    **model.processor.pad([model.processor.encode(Layout(scene), query.text)]),
+                    min_new_tokens=2,
+                    max_new_tokens=2,
+                )
+
+        ours, slow = fastest(lambda: pipe(inputs(rows)), theirs, repeats=1 if depth is None else 2)
+        report(
+            f"queries a second against the official way at {depth or 'all'} layers", rows=len(rows), ratio=slow / ours
+        )
+
+
+def verifying(data: Path, folder: Path) -> None:
+    queries, pipe = inputs(load(data, "nr3d_dev", count=60)), quatrope.pipeline()
+    jobs = [
+        lambda verify=verify, run=run: run(verify)
+        for run in (lambda v: [pipe(each, verify=v) for each in queries], lambda v: pipe(queries, verify=v))
+        for verify in (False, True)
+    ]
+    single, single_verified, batched, batched_verified = fastest(*jobs, repeats=3)
+    report(
+        "time that verifying adds",
+        rows=len(queries),
+        single=single_verified / single - 1,
+        batched=batched_verified / batched - 1,
+    )
+
+
+def cold(data: Path, folder: Path) -> None:
+    script = f"from transformers import AutoModelForCausalLM as M, AutoTokenizer as T; M.from_pretrained({SMALL_BACKBONE!r}); T.from_pretrained({SMALL_BACKBONE!r})"
+    times = fastest(
+        lambda: subprocess.run([sys.executable, "-c", script], check=True, capture_output=True),
+        lambda: command("ground", ROOM, TEXT),
+        lambda: command("--help"),
+        repeats=3,
+    )
+    report("cold start against loading the backbone", ground=times[1] / times[0], help=times[2] / times[0])
+
+
+def memory(data: Path, folder: Path) -> None:
+    (folder / "crowd.json").write_text(json.dumps(crowd(2000).to_dict()))
+    report("2,000 objects", gigabytes=command("ground", folder / "crowd.json", TEXT))
+    (folder / "small.json").write_text(json.dumps(crowd(8).to_dict()))
+    peaks = {}
+    for count in (300, 3000):
+        (folder / "queries.jsonl").write_text((json.dumps({"scene_id": "crowd", "text": TEXT}) + "\n") * count)
+        peaks[f"gigabytes_for_{count}"] = command(
+            "predict", "--scenes", folder / "small.json", "--queries", folder / "queries.jsonl", "--out", os.devnull
+        )
+    report("predict", **peaks)
+
+
+def clouds(data: Path, folder: Path) -> None:
+    """One real cloud, made denser by repeating its points with 1 cm of noise."""
+    real, rng, peaks = PlyData.read(min((data / "points").glob("*.ply")))["vertex"].data, np.random.default_rng(0), {}
+    for count in (500_000, 5_000_000):
+        picked = real[rng.integers(len(real), size=count)]
+        columns = [picked[axis] + rng.normal(0, 0.01, count).astype("f4") for axis in "xyz"] + [
+            picked[name] for name in ("red", "green", "blue")
+        ]
+        PlyData([PlyElement.describe(np.rec.fromarrays(columns, names="x,y,z,red,green,blue"), "vertex")]).write(
+            folder / f"{count}.ply"
+        )
+    small, large = fastest(
+        *(
+            lambda count=count: peaks.update({count: command("scene", folder / f"{count}.ply")})
+            for count in (500_000, 5_000_000)
+        ),
+        repeats=1,
+    )
+    report("5 million points against 0.5", time=large / small, gigabytes=peaks[5_000_000])
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (igre, official, verifying, cold, memory, clouds)}
+    given = options(__doc__, only={"nargs": "+", "choices": list(parts), "default": list(parts)})
+    with tempfile.TemporaryDirectory() as folder:
+        for name in given.only:
+            parts[name](given.data, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""An answer, as a dict of plain values and as a sentence that a person can check."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .scenes.scene import Scene
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max())
+    return weights / weights.sum()
+
+
+class Answer(dict[str, Any]):
+    """A plain dict, which a notebook shows as a picture of the room."""
+
+    scene: Scene
+    text = ""
+
+    def __reduce__(self) -> tuple:
+        return dict, (dict(self),)
+
+    def _repr_html_(self) -> str:
+        from .scenes.picture import notebook_html  # plotly is slow to import
+
+        return notebook_html(self.scene, self, self.text, explain(self.scene, self))
+
+
+def make_answer(
+    scene: Scene,
+    scores: np.ndarray,
+    chosen: Sequence[int] | None = None,
+    relations: Sequence[dict[str, Any]] = (),
+    reason: str | None = None,
+    tie_break: np.ndarray | None = None,
+) -> Answer:
+    """`scores` [N] run from 0 to 1. `chosen` are rows, by default the best one. Boxes go back to the file's frame."""
+    order = np.lexsort((-(scores if tie_break is None else tie_break), -scores))
+    centers = scene.frame.points_to_file([item.center for item in scene.objects]).round(9).tolist()
+    sizes = scene.frame.sizes_to_file([item.size for item in scene.objects]).round(9).tolist()
+    candidates = []
+    for row in order:
+        item = scene.objects[row]
+        box = {"center": centers[row], "size": sizes[row]} | ({"yaw": item.yaw} if item.yaw else {})
+        candidates.append({"id": item.id, "label": item.label, **box, "score": float(scores[row])})
+    answer = Answer(
+        object_ids=[scene.objects[row].id for row in (order[:1] if chosen is None else chosen)],
+        candidates=candidates,
+        relations=list(relations),
+        reason=reason,
+    )
+    answer.scene = scene
+    return answer
+
+
+def explain(scene: Scene, answer: dict[str, Any]) -> str:
+    def named(object_id: Any) -> str:
+        return f"{scene.objects[scene.row(object_id)].label or 'object'} (id {object_id})"
+
+    if not answer["object_ids"]:
+        lines = [f"Nothing fits: {answer['reason']}."]
+    else:
+        best = answer["candidates"][0]
+        where = ", ".join(f"{value:.2f}" for value in best["center"])
+        lines = [f"The {named(best['id'])} at ({where}), with a score of {best['score']:.2f}."]
+        if others := answer["object_ids"][1:]:
+            lines.append(f"Also: {', '.join(map(named, others))}.")
+        for relation in answer["relations"]:
+            anchors = f" (id {' and '.join(map(str, relation['anchor_ids']))})" if relation["anchor_ids"] else ""
+            if relation["score"] is None:
+                lines.append(f"Not checked, as no such anchor was found: {relation['text']}.")
+            else:
+                lead = "It is" if relation["score"] >= 0.2 else "It may not be"
+                lines.append(f"{lead} {relation['text']}{anchors}: {relation['score']:.2f}.")
+        if not answer["relations"]:
+            lines.append("No relation was verified.")
+    if not any(item.label and item.label not in ("floor", "wall", "ceiling") for item in scene.objects):
+        lines.append("These objects have no labels, so only their size, colour and position can be asked about.")
+    return "\n".join(lines)

@@ -1,0 +1,74 @@
+"""What an object token is told about its box, as numbers of about unit size."""
+
+import numpy as np
+
+from .colors import COLORS, color_fit, opponent
+from .relations import place_degree
+from .scenes.boxes import heading
+from .scenes.layout import Layout
+
+OWN_SIZE = 18 + len(COLORS)
+ROOM_SIZE = 22
+
+
+def _optional(values: np.ndarray) -> np.ndarray:
+    """[N, K + 1] the values, then a flag for the rows that lack them. The flag's weights are a learned "absent"."""
+    absent = np.isnan(values).any(axis=1, keepdims=True)
+    return np.concatenate([np.where(absent, 0, values), absent], axis=1)
+
+
+def _seen(offsets: np.ndarray, sights: np.ndarray) -> np.ndarray:
+    """[N, 2] offsets as right and ahead."""
+    right = offsets[:, 0] * sights[..., 1] - offsets[:, 1] * sights[..., 0]
+    return np.stack([right, (offsets[:, :2] * sights).sum(axis=1)], axis=1)
+
+
+def own_attributes(layout: Layout) -> np.ndarray:
+    """[N, OWN_SIZE] size, height above the floor, turn, front and colour: nothing of where it stands."""
+    footprint = np.sort(layout.own_sizes[:, :2], axis=1)
+    sizes = np.log(np.column_stack([footprint, layout.sizes]) + 0.05) + 0.5
+    heights = np.column_stack([layout.bottoms, layout.centers[:, 2], layout.tops]).clip(-1, 4) - 0.5
+    fits = np.column_stack([color_fit(name, layout.colors) for name in COLORS]) * 2
+    color = np.column_stack([(opponent(layout.colors) - (0.4, 0, 0)) * 4, fits])
+    on_floor = np.exp(-layout.bottoms.clip(0) / 0.15)
+    return np.column_stack(
+        [sizes, heights, on_floor, heading(4 * layout.yaws), _optional(heading(layout.facings)), _optional(color)]
+    )
+
+
+def room_attributes(layout: Layout) -> np.ndarray:
+    """[N, ROOM_SIZE] its place in the room, among the objects of its label, and as seen from the viewpoint."""
+    among = np.zeros((len(layout), 13))
+    lightness = np.nan_to_num(opponent(layout.colors)[:, 0])
+    sizes = layout.own_sizes + 0.05
+    surface = (sizes * np.roll(sizes, 1, axis=1)).sum(axis=1)
+    traits = np.column_stack(
+        [np.log([surface, sizes[:, 2], sizes.max(axis=1)]).T * 3, lightness * 6, layout.centers[:, 2] * 4]
+    )
+    for rows in layout.groups.values():
+        if len(rows) > 1:
+            members = np.zeros(len(layout))
+            members[rows] = 1
+            offsets = layout.centers[rows] - layout.centers[rows].mean(axis=0)
+            seen, apart = _seen(offsets, layout.group_sight(members)), np.linalg.norm(offsets, axis=1)
+            spread = np.sqrt((apart**2).mean()) + 0.05
+            nearest = np.partition(np.linalg.norm(offsets[:, None] - offsets, axis=-1), 1, axis=1)[:, 1]
+            ranks = np.tanh((seen[:, None, 0] - seen[:, 0]) * 10).sum(axis=1) / (len(rows) - 1)
+            among[rows] = np.column_stack(
+                [
+                    seen / spread,
+                    ranks,
+                    np.abs(ranks) * 2 - 1,
+                    apart / spread - 1,
+                    np.log(nearest + 0.2) - np.log(nearest + 0.2).mean(),
+                    2 * np.tanh(traits[rows] - traits[rows].mean(axis=0)),
+                    np.full((len(rows), 2), (1, np.log(min(len(rows), 10)) - 1)),
+                ]
+            )
+    from_eye = np.full((len(layout), 2), np.nan)
+    if layout.eye is not None:
+        sight = layout.gaze if layout.gaze is not None else layout.sight_from(layout.eye, np.zeros(2))
+        from_eye = _seen(layout.centers[:, :2] - layout.eye, sight).clip(-12, 12) / 3
+    places = [np.exp(-2 * np.sort(layout.wall_gaps, axis=1)) * 2 - 1, layout.sights]
+    places += [place_degree(place, layout)[:, None] * 3 - 1 for place in ("corner", "center")]
+    return np.column_stack([among, *places, _optional(from_eye)])

@@ -1,0 +1,191 @@
+"""What each subcommand does."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..answers import explain
+from ..errors import InputError
+from ..hub_datasets.sources import Joiner, placed_queries
+from ..scenes import Query, Scene, Viewpoint, read_scene, read_scenes
+from ..scenes.files import atomic_file
+from ..scenes.queries import check_text
+
+
+def _pipeline(options: Namespace) -> Any:
+    from ..auto import register
+    from ..pipelines import pipeline
+
+    register()
+    return pipeline(options.model, device=options.device)
+
+
+def _keep_inputs(out: str | None, *inputs: str) -> None:
+    if out and Path(out).exists() and any(Path(each).exists() and Path(out).samefile(each) for each in inputs):
+        raise InputError(f"{out} is also an input; name another file to write")
+
+
+def _write_page(path: str, *content: Any) -> None:
+    from ..scenes.picture import page
+
+    with atomic_file(path) as file:
+        file.write(page(*content))
+
+
+def _one_input(options: Namespace) -> dict[str, Any]:
+    text, viewpoint = check_text(options.text), Viewpoint.of(options.viewpoint)
+    return {
+        "scene": read_scene(options.scene, options.scene_id, up=options.up, scale=options.scale),
+        "text": text,
+        "viewpoint": viewpoint,
+    }
+
+
+def ground(options: Namespace) -> None:
+    _keep_inputs(options.html, options.scene)
+    inputs = _one_input(options)
+    answer = _pipeline(options)(**inputs, verify=options.verify)
+    sentence = explain(inputs["scene"], answer)
+    if options.html:
+        _write_page(options.html, inputs["scene"], answer, options.text, sentence)
+    print(json.dumps(answer) if options.json else sentence)
+
+
+def ask(options: Namespace) -> None:
+    inputs = _one_input(options)
+    print(_pipeline(options).ask(**inputs))
+
+
+def scene(options: Namespace) -> None:
+    _keep_inputs(options.html, options.scene)
+    frame = {"up": options.up, "scale": options.scale}
+    scenes = (
+        [read_scene(options.scene, options.scene_id, **frame)]
+        if options.scene_id or options.html
+        else read_scenes(options.scene, **frame).values()
+    )
+    for each in scenes:
+        if options.html:
+            _write_page(options.html, each)
+        if (each.frame.up, each.frame.scale) != (options.up or "z", options.scale or 1):
+            print(
+                f"quatrope: read {each.scene_id} with --up {each.frame.up} --scale {each.frame.scale:g}",
+                file=sys.stderr,
+            )
+        print(json.dumps(each.to_dict()))
+
+
+def _checked_rows(
+    options: Namespace, scenes: Mapping[str, Scene], check: Callable[[str, Query], None], check_objects: bool
+) -> tuple[Callable[[], Iterator[tuple[Scene, Query]]], int, Mapping[str, int]]:
+    """Read the queries through once, so that a bad last row fails before the model loads. They are not kept in memory."""
+    source = Path(options.queries)
+    # A pipe can be read only once.
+    held = list(placed_queries(source)) if source.exists() and not source.is_file() and not source.is_dir() else None
+
+    def rows(join: Joiner | None = None) -> Iterator[tuple[Scene, Query]]:
+        for place, query in held or placed_queries(options.queries, options.split):
+            check(place, query)
+            yield from (join or Joiner(scenes, True, check_objects))([(place, query)])
+
+    join = Joiner(scenes, options.skip_missing, check_objects)
+    count = sum(1 for _ in rows(join))
+    if join.skipped:
+        print(f"quatrope: {join.report()}", file=sys.stderr)
+    if not count:
+        raise InputError(f"{options.queries}: no row is left")
+    return rows, count, join.skipped
+
+
+def predict(options: Namespace) -> None:
+    _keep_inputs(options.out, options.queries, *options.scenes)
+    scenes = read_scenes(options.scenes, up=options.up, scale=options.scale)
+    rows, count, _ = _checked_rows(options, scenes, lambda place, query: None, check_objects=False)
+    from ..evaluation import run
+
+    with atomic_file(options.out) as file:
+        for (_, query), answer in run(_pipeline(options), rows(), count, verify=options.verify, top_k=options.top_k):
+            file.write(json.dumps({"scene_id": query.scene_id, "text": query.text} | answer) + "\n")
+
+
+def evaluate(options: Namespace) -> None:
+    scenes = read_scenes(options.scenes, up=options.up, scale=options.scale)
+    truth = options.true_scenes and {
+        name: each for name, each in read_scenes(options.true_scenes).items() if name in scenes
+    }
+    lacking: dict[str, str] = {}
+
+    def check(place: str, query: Query) -> None:
+        if query.target_ids is None:
+            lacking.setdefault("target_ids", place)
+        if not query.extra.get("answers") or ("prompt" in query.extra and query.target_ids):
+            lacking.setdefault("answers", place)
+        if len(lacking) == 2:
+            raise InputError(f"{lacking['target_ids']}: the row has no target_ids, so it cannot be scored")
+
+    rows, count, skipped = _checked_rows(options, truth if options.true_scenes else scenes, check, check_objects=True)
+    from .. import evaluation
+
+    pipe = _pipeline(options)
+    replies = "answers" not in lacking and (pipe.model.generative or "target_ids" in lacking)
+    seen = ((scenes[query.scene_id], query) for _, query in rows())
+    report = evaluation.evaluate(pipe, seen, count, truth, replies, verify=options.verify)
+    report |= {"left_out": dict(skipped)} if skipped else {}
+    print(json.dumps(report, indent=2) if options.json else evaluation.as_table(report))
+
+
+def _default_parser(text: str) -> Any:
+    from ..parsing.parser import parse
+
+    return parse(text)
+
+
+def _span_parser(options: Namespace) -> Any:
+    if not options.llm_url and not options.llm_model:
+        return _default_parser
+    if not (options.llm_url and options.llm_model):
+        raise InputError("--llm-url and --llm-model go together")
+    from ..parsing.llm import LLMParser
+
+    return LLMParser(
+        options.llm_url, options.llm_model, options.llm_cache or f"{Path(options.out).resolve()}.parses.sqlite"
+    )
+
+
+def dataset(options: Namespace) -> None:
+    from ..hub_datasets import asr, rooms, span, writing
+
+    writing.check_destination(options.out, options.overwrite)
+    if options.kind == "rooms":
+        build = rooms.build_rooms(options.rooms, options.sentences, options.seed)
+    else:
+        scenes = read_scenes(options.scenes, up=options.up, scale=options.scale)
+        if options.kind == "asr":
+            build = asr.build_asr(options.source, scenes, _default_parser)
+        else:
+            for source in options.source:
+                sum(
+                    1 for _ in placed_queries(source, prefer="train")
+                )  # a bad last file fails now, not after the others
+            build = span.build_span(options.source, scenes, _span_parser(options), options.min_confidence)
+    writing.write_build(build, options.out, options.overwrite)
+    for title, table in build.tables().items():
+        print(title, *(f"  {count:>8,}  {name}" for name, count in table.items()), sep="\n")
+    print(f"wrote {options.out}")
+    if options.push_to_hub:
+        from ..saving import push_folder
+
+        private = build.restricted if options.private is None else options.private
+        print(push_folder(options.out, options.push_to_hub, private=private, repo_type="dataset"))
+
+
+def convert(options: Namespace) -> None:
+    from ..official.checkpoint import convert_checkpoint
+
+    convert_checkpoint(
+        options.checkpoint, options.backbone, options.prompts, options.out, options.layout, options.neighbors
+    )
+    print(f"wrote {options.out}")

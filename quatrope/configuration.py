@@ -1,0 +1,180 @@
+"""The configurations of the two systems."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from transformers import AutoConfig, LlamaConfig, PreTrainedConfig
+
+from .errors import InputError
+from .relations import PAIR_RELATIONS
+
+FORMAT_VERSION = 1
+BACKBONES = ("llama", "mistral", "qwen2", "qwen3")
+ENCODINGS = ("plane_wave", "slides", "official", "mrope", "trans_additive", "raw", "none")
+LAYOUTS = ("question_first", "chat_scene", "3dgraphllm")
+
+
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+
+
+class VersionedConfig(PreTrainedConfig):
+    """A config that says which format it was saved in."""
+
+    def __init__(self, format_version: int = FORMAT_VERSION, **kwargs: Any) -> None:
+        if format_version > FORMAT_VERSION:
+            raise InputError(f"this model has format {format_version}, from a newer quatrope; upgrade the package")
+        self.format_version = format_version
+        super().__init__(**kwargs)
+
+
+class QuatRoPEConfig(VersionedConfig):
+    """A backbone, and how objects enter it.
+
+    Args:
+        backbone_config: the backbone's own config, cut to the layers in use.
+        backbone_name, backbone_revision: where its weights come from.
+        shortened: whether the backbone has lost its last layers. `from_backbone` sets this.
+        whole: whether the saved files hold the backbone's weights too. Saving sets this.
+        lora: `r`, `lora_alpha` and `lora_dropout` of the LoRA on the backbone, if there is one.
+        position_encoding: one of `ENCODINGS`; docs/models.md defines them.
+        num_waves, min_frequency, max_frequency: the rotations of each head, in radians a metre.
+        room_cues: let an object read the box that it attends to, and know its place in the room and among its like.
+        mention_links: let an object read the words that name its label.
+        feature_size: the length of the objects' `features`, if the model takes them.
+        layout: the order of tokens in the generative model, one of `LAYOUTS`.
+        image_feature_size, edge_feature_size, num_neighbors: the further inputs of the two published layouts.
+        num_object_ids: how many id tokens the generative model has, and so the most objects that it takes.
+        prompt_template: a prompt with `{objects}` and `{question}`, to use in place of the chat template.
+        official_edge_fault: index the second edge as the official code does. Only converted checkpoints need it.
+        score_temperature: divides the selector's logits, to calibrate its scores.
+    """
+
+    model_type = "quatrope"
+
+    def __init__(
+        self,
+        backbone_config: PreTrainedConfig | dict[str, Any] | None = None,
+        backbone_name: str | None = None,
+        backbone_revision: str | None = None,
+        shortened: bool = False,
+        whole: bool = False,
+        lora: dict[str, Any] | None = None,
+        position_encoding: str = "plane_wave",
+        num_waves: int = 12,
+        min_frequency: float = 0.2,
+        max_frequency: float = 3.0,
+        room_cues: bool = True,
+        mention_links: bool = True,
+        feature_size: int | None = None,
+        layout: str = "question_first",
+        image_feature_size: int = 1024,
+        edge_feature_size: int = 512,
+        num_neighbors: int = 2,
+        num_object_ids: int = 4000,
+        prompt_template: str | None = None,
+        official_edge_fault: bool = False,
+        score_temperature: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        if isinstance(backbone_config, dict):
+            check_choice("the backbone's model type", backbone_config.get("model_type"), BACKBONES)
+            backbone_config = AutoConfig.for_model(**backbone_config)
+        self.backbone_config: Any = backbone_config or LlamaConfig()
+        check_choice("the backbone's model type", self.backbone_config.model_type, BACKBONES)
+        check_choice("position_encoding", position_encoding, ENCODINGS)
+        check_choice("layout", layout, LAYOUTS)
+        if layout != "question_first" and feature_size is None:
+            raise InputError(f"the {layout} layout needs feature_size, the length of the objects' 3D features")
+        self.backbone_name = backbone_name
+        self.backbone_revision = backbone_revision
+        self.shortened = shortened
+        self.whole = whole
+        self.lora = lora
+        self.position_encoding = position_encoding
+        self.num_waves = num_waves
+        self.min_frequency = min_frequency
+        self.max_frequency = max_frequency
+        # The published layouts know nothing of labels or boxes, and "none" must know nothing of places.
+        self.room_cues = room_cues and layout == "question_first" and position_encoding != "none"
+        self.mention_links = mention_links and layout == "question_first"
+        self.feature_size = feature_size
+        self.layout = layout
+        self.image_feature_size = image_feature_size
+        self.edge_feature_size = edge_feature_size
+        self.num_neighbors = num_neighbors
+        self.num_object_ids = num_object_ids
+        self.prompt_template = prompt_template
+        self.official_edge_fault = official_edge_fault
+        self.score_temperature = score_temperature
+        super().__init__(**kwargs)
+
+    def get_text_config(self, *args: Any, **kwargs: Any) -> PreTrainedConfig:
+        """What `generate` sizes its cache and beams by: the backbone, with the id tokens after its vocabulary."""
+        config = copy.copy(self.backbone_config)
+        config.vocab_size += self.num_object_ids
+        return config
+
+    def to_diff_dict(self) -> dict[str, Any]:
+        """Every setting is saved, so that a saved model does not change when a default does."""
+        backbone = {key: value for key, value in self.backbone_config.to_dict().items() if not key.startswith("_")}
+        saved = {key: value for key, value in self.to_dict().items() if not key.startswith("_")}
+        return saved | {"backbone_config": backbone}
+
+
+class GVerifierConfig(VersionedConfig):
+    """RoSE, and how its verdict joins a selector's scores.
+
+    Args:
+        relations: the relation types that have an embedding.
+        hidden_size: the length of RoSE and of its four parts.
+        fusion: "mlp" (the paper's Eq. 1 and 11) or "sum" (its appendix A.9.1).
+        geometry: "separate" keeps the axes apart and adds gaps and sizes; "printed" is Eq. 6; "none" leaves it out.
+        relation_embedding: whether RoSE is told the relation's type.
+        language_model: a frozen Hub encoder for the phrase, such as the paper's BERT, whose states are
+            `language_size` long. By default the phrase is a learned bag of words, which needs no download.
+        feature_size: the length of the objects' `features`, if they are to join the instance embeddings.
+        contrast_temperature: τ of Eq. 2.
+        alpha: the weight of the geometry in Eq. 4.
+        num_candidates: how many of a selector's candidates, and how many anchors, are checked.
+        score_temperature: divides the fused score, to calibrate it.
+    """
+
+    model_type = "gverifier"
+
+    def __init__(
+        self,
+        relations: list[str] | None = None,
+        hidden_size: int = 128,
+        fusion: str = "mlp",
+        geometry: str = "separate",
+        relation_embedding: bool = True,
+        language_model: str | None = None,
+        language_size: int = 768,
+        feature_size: int | None = None,
+        contrast_temperature: float = 0.1,
+        alpha: float = 0.6,
+        num_candidates: int = 10,
+        score_temperature: float = 0.6,
+        **kwargs: Any,
+    ) -> None:
+        check_choice("fusion", fusion, ("mlp", "sum"))
+        check_choice("geometry", geometry, ("separate", "printed", "none"))
+        if not 0 <= alpha <= 1:
+            raise InputError(f"alpha must run from 0 to 1, not {alpha}")
+        self.relations = relations or list(PAIR_RELATIONS)
+        self.hidden_size = hidden_size
+        self.fusion = fusion
+        self.geometry = geometry
+        self.relation_embedding = relation_embedding
+        self.language_model = language_model
+        self.language_size = language_size
+        self.feature_size = feature_size
+        self.contrast_temperature = contrast_temperature
+        self.alpha = alpha
+        self.num_candidates = num_candidates
+        self.score_temperature = score_temperature
+        super().__init__(**kwargs)

@@ -1,0 +1,292 @@
+"""Queries from our JSON Lines, from each published dataset's own files, and from built datasets.
+
+A file's kind is told from its fields. Every reader gives rows of the one schema in `schema.py`.
+"""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, located
+from ..scenes import Query, Scene
+from ..scenes.files import PathLike, json_records
+from ..scenes.scene import to_id, to_number, to_record
+from ..scenes.tables import table_rows
+
+Row = dict[str, Any]
+Placed = Iterator[tuple[str, Any]]
+
+VIEW_WORDS = frozenset("front behind back right left facing leftmost rightmost looking across".split())
+EXPECTED = (
+    "queries (scene_id, text), or a file of ScanRefer, Nr3D, Sr3D, Multi3DRefer, ScanQA, SQA3D, grounded scene captions,"
+    " ASR or Chat-Scene annotations"
+)
+
+
+def _integer(value: Any, name: str) -> int:
+    if isinstance(value, str) and re.fullmatch(r"\s*-?\d{1,18}([.,]0+)?\s*", value):
+        return int(re.split("[.,]", value)[0])
+    if not isinstance(number := to_id(value, name), int):
+        raise InputError(f"{name} must be an integer, not {value!r:.40}")
+    return number
+
+
+def _list(value: Any, name: str) -> list[Any]:
+    """A list, which a table writes as a Python literal."""
+    if isinstance(value, str) and len(value) < 10_000:
+        try:
+            value = ast.literal_eval(value)
+        except (ValueError, SyntaxError, RecursionError, MemoryError):
+            pass
+    if not isinstance(value, list):
+        raise InputError(f"{name} must be a list, not {value!r:.40}")
+    return value
+
+
+def _integers(value: Any, name: str) -> list[int]:
+    return [_integer(each, name) for each in _list(value, name)]
+
+
+def _boolean(value: Any, name: str) -> bool | None:
+    words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "none": None}
+    if str(value).lower() not in words:
+        raise InputError(f"{name} must be True or False, not {value!r:.40}")
+    return words[str(value).lower()]
+
+
+def _referit(record: Row) -> Row:
+    """Nr3D and Sr3D. `stimulus_id` is scan-label-count-target-distractors, and a label may hold a hyphen."""
+    row = {
+        "source": "sr3d" if "reference_type" in record or "anchor_ids" in record else "nr3d",
+        "scene_id": record["scan_id"],
+        "text": record["utterance"],
+        "target_ids": [_integer(record["target_id"], "target_id")],
+        "target_label": record.get("instance_type"),
+        "relation": record.get("reference_type"),
+        "view_dep": is_view_dependent(str(record["utterance"])),
+    }
+    if stimulus := re.fullmatch(r"[^-]+-.+?-(\d+)-\d+((?:-\d+)*)", record.get("stimulus_id", "")):
+        row |= {"easy": int(stimulus[1]) <= 2, "distractor_ids": [int(each) for each in stimulus[2].split("-")[1:]]}
+    if "anchor_ids" in record:
+        row["anchor_ids"] = _integers(record["anchor_ids"], "anchor_ids")
+    return row | {
+        name: _boolean(record.get(name), name) for name in ("correct_guess", "mentions_target_class", "is_train")
+    }
+
+
+def _scanrefer(record: Row) -> Row:
+    target = _integer(record["object_id"], "object_id")
+    return {
+        "source": "scanrefer",
+        "text": record["description"],
+        "target_ids": [target],
+        "target_label": _label(record),
+    }
+
+
+def _label(record: Row) -> str | None:
+    return str(record["object_name"]).replace("_", " ") if "object_name" in record else None
+
+
+def _multi3drefer(record: Row) -> Row:
+    targets = _integers(record["object_ids"], "object_ids")
+    return {
+        "source": "multi3drefer",
+        "text": record["description"],
+        "target_ids": targets,
+        "target_label": _label(record),
+        "eval_type": record.get("eval_type"),
+    }
+
+
+def _captions(record: Row) -> Row:
+    text, spans, ids = (
+        record["description"],
+        _list(record["all_phrases_positions"], "all_phrases_positions"),
+        _list(record["object_ids"], "object_ids"),
+    )
+    if len(spans) != len(ids):
+        raise InputError(f"there are {len(spans)} phrase positions, and {len(ids)} lists of object_ids")
+    phrases = []
+    for span, objects in zip(spans, ids, strict=True):
+        span = _integers(span, "a phrase's position")
+        if len(span) != 2 or not 0 <= span[0] < span[1] <= len(str(text)):
+            raise InputError(f"the phrase position {span} does not lie within the description")
+        phrases.append({"start": span[0], "end": span[1], "object_ids": _integers(objects, "object_ids")})
+    return {"source": "scene_captions", "text": text, "phrases": phrases}
+
+
+def _scanqa(record: Row) -> Row:
+    row = {"source": "scanqa", "text": record["question"], "question_id": str(record["question_id"])}
+    if "object_ids" in record:
+        row["target_ids"] = _integers(record["object_ids"], "object_ids")
+        row["target_label"] = next(iter(_list(record.get("object_names", []), "object_names")), None)
+    return row | (
+        {"answers": [str(each) for each in _list(record["answers"], "answers")]} if "answers" in record else {}
+    )
+
+
+def _sqa3d(record: Row) -> Row:
+    """The pose is kept as published. It is not a viewpoint, since its frame is the unaligned mesh's."""
+    position, rotation = (
+        to_record(record["position"], "position", "xyz"),
+        to_record(record["rotation"], "rotation", ("_x", "_y", "_z", "_w")),
+    )
+    return {
+        "source": "sqa3d",
+        "text": f"{record['situation']} {record['question']}",
+        "question_id": str(_integer(record["question_id"], "question_id")),
+        "answers": [
+            str(to_record(each, "an answer", ("answer",))["answer"]) for each in _list(record["answers"], "answers")
+        ],
+        "situation": record["situation"],
+        "situation_position": [to_number(position[axis], "position") for axis in "xyz"],
+        "situation_rotation": [to_number(rotation[f"_{axis}"], "rotation") for axis in "xyzw"],
+    }
+
+
+def _prompted(record: Row) -> Row:
+    """Chat-Scene's annotations, of which ASR's file is one: its sentence stands in quotes within the prompt."""
+    answers = [record["caption"]] if "caption" in record else _list(record.get("ref_captions", []), "ref_captions")
+    row = {
+        "source": "chat_scene",
+        "text": record["prompt"],
+        "prompt": record["prompt"],
+        "answers": [str(each) for each in answers] or None,
+    }
+    if quoted := re.search(r'["\u201c](.+)["\u201d]', str(record["prompt"]), re.DOTALL):
+        if "obj_id" in record and all(re.fullmatch(r"<OBJ\d+>\.?", str(each)) for each in answers):
+            row |= {"text": quoted[1], "target_ids": [_integer(record["obj_id"], "obj_id")]}
+            row["source"] = (
+                "asr" if "ref_captions" in record and quoted[1].lower().startswith("the object") else "chat_scene"
+            )
+    return row
+
+
+# The fields that mark each kind of row, the most particular first.
+_KINDS: list[tuple[tuple[str, ...], Callable[[Row], Row]]] = [
+    (("scene_id", "text"), dict),
+    (("scan_id", "utterance", "target_id"), _referit),
+    (("scene_id", "description", "all_phrases_positions", "object_ids"), _captions),
+    (("scene_id", "description", "object_ids"), _multi3drefer),
+    (("scene_id", "description", "object_id"), _scanrefer),
+    (("scene_id", "situation", "question", "question_id", "answers", "position", "rotation"), _sqa3d),
+    (("scene_id", "question", "question_id"), _scanqa),
+    (("scene_id", "prompt"), _prompted),
+]
+
+
+def is_view_dependent(text: str) -> bool:
+    """ReferIt3D's definition."""
+    return not VIEW_WORDS.isdisjoint(re.findall(r"[a-z]+", text.lower()))
+
+
+def _joined_sqa3d(path: Path, document: Row) -> Placed:
+    """SQA3D comes as two files. Either may be named, and the other must lie beside it."""
+    own, other = ("questions", "sqa_annotations") if "questions" in document else ("sqa_annotations", "questions")
+    partner = path.with_name(path.name.replace(own, other))
+    if partner == path or not partner.exists():
+        raise InputError(f"{path}: SQA3D needs both its questions file and its sqa_annotations file, side by side")
+    with located(partner):
+        both = to_record(
+            document | to_record(next(json_records(partner))[1], "the file", ()), "SQA3D", ("questions", "annotations")
+        )
+        notes = {
+            str(to_record(each, "an annotation", ("question_id",))["question_id"]): each
+            for each in _list(both["annotations"], "annotations")
+        }
+    for number, question in enumerate(_list(both["questions"], "questions"), 1):
+        place = f"{path}, question {number}"
+        with located(place):
+            key = str(to_record(question, "a question", ("question_id",))["question_id"])
+            if key not in notes:
+                raise InputError(f"no annotation has the question_id {key}")
+        yield place, notes[key] | question
+
+
+def _built(source: str, split: str | None, prefer: str) -> Placed:
+    from datasets import load_dataset  # slow to import
+
+    splits = load_dataset(source, streaming=True)
+    name = split or next((each for each in (prefer, "validation") if each in splits), next(iter(splits)))
+    if name not in splits:
+        raise InputError(f"{source} has no split {name!r}, only {', '.join(splits)}")
+    return ((f"{source}, {name} row {number}", row) for number, row in enumerate(splits[name], 1))
+
+
+def _records(source: PathLike, split: str | None, prefer: str) -> Placed:
+    path = Path(source)
+    suffix = path.suffix.lower()
+    if path.is_dir() and not (path / "README.md").exists():
+        raise InputError(f"{path} is a folder, but not a built dataset: it has no README.md")
+    is_hub_id = (
+        re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source))
+        and not path.parent.exists()
+        and suffix not in (".json", ".jsonl", ".csv")
+    )
+    if path.is_dir() or is_hub_id:
+        yield from _built(str(path.resolve()) if path.is_dir() else str(source), split, prefer)
+    elif suffix in (".csv", ".tsv"):
+        expected = "Nr3D's or Sr3D's columns: scan_id, target_id, utterance"
+        yield from table_rows(path, lambda names: {"scan_id", "target_id", "utterance"} <= set(names), expected)
+    else:
+        for place, record in json_records(path):
+            if isinstance(record, dict) and {"questions", "annotations"} & set(record) and "text" not in record:
+                yield from _joined_sqa3d(path, record)
+            else:
+                yield place, record
+
+
+def placed_queries(source: PathLike, split: str | None = None, prefer: str = "test") -> Iterator[tuple[str, Query]]:
+    """`read_queries`, with each row's place. The first row settles the file's kind."""
+    kind = None
+    for place, record in _records(source, split, prefer):
+        with located(place):
+            if kind is None:
+                fields = to_record(record, "a query", ()).keys()
+                kind = next((each for each in _KINDS if fields >= set(each[0])), None)
+                if kind is None:
+                    raise InputError(f"expected {EXPECTED}; found the fields {', '.join(list(fields)[:8])}")
+            record = to_record(record, "the row", kind[0])
+            query = Query.from_dict({"scene_id": record.get("scene_id")} | kind[1](record))
+        yield place, query
+    if kind is None:
+        raise InputError(f"{source}: the file has no rows")
+
+
+def read_queries(source: PathLike, split: str | None = None) -> Iterator[Query]:
+    """Stream the queries of a file, a built dataset's folder or a Hub id. The default split is test, else validation."""
+    return (query for _, query in placed_queries(source, split))
+
+
+@dataclass
+class Joiner:
+    """Pairs queries with their scenes. A missing room or object is an error, or with `skip` is counted by cause."""
+
+    scenes: Mapping[str, Scene]
+    skip: bool = False
+    check_objects: bool = True
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def __call__(self, queries: Iterable[tuple[str, Query]]) -> Iterator[tuple[Scene, Query]]:
+        for place, query in queries:
+            scene = self.scenes.get(query.scene_id)
+            if scene is None:
+                cause, fault = "room missing", f"unknown scene id {query.scene_id!r}"
+            elif self.check_objects and (
+                lost := [each for each in (*(query.target_ids or ()), *query.anchor_ids) if each not in scene]
+            ):
+                cause, fault = "object missing", f"scene {query.scene_id!r} has no object with the id {lost[0]!r}"
+            else:
+                yield scene, query
+                continue
+            if not self.skip:
+                raise InputError(f"{place}: {fault} (--skip-missing leaves such rows out, and counts them)")
+            self.skipped[cause] += 1
+
+    def report(self) -> str:
+        return "left out: " + ", ".join(f"{count:,} with the {cause}" for cause, count in self.skipped.items())

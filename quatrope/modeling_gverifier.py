@@ -1,0 +1,253 @@
+"""G-Verifier: RoSE embeds a target, an anchor and a relation, to be compared with the phrase that states it."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import AutoModel, AutoTokenizer
+from transformers.utils import ModelOutput
+
+from .answers import Answer
+from .configuration import GVerifierConfig
+from .errors import InputError
+from .parsing.parser import default_parser
+from .parsing.tree import Parse
+from .relations import Pairs
+from .saving import SavedModel
+from .scenes import Viewpoint, to_scene
+from .scenes.layout import Layout, unit
+from .scenes.scene import object_vectors
+from .verification.evidence import Judge
+from .verification.verdict import describe, verify
+
+PAIR_SIZE = 34
+INSTANCE_SIZE = 4
+WORD_BUCKETS = 1024
+FREQUENCIES = (0.3, 0.7, 1.6, 3.5)
+
+
+def pair_features(pairs: Pairs) -> np.ndarray:
+    """[..., PAIR_SIZE] the offset in the viewer's frame, then the two boxes' gaps, sizes and overlaps."""
+    toward = (unit((pairs.anchor_center - pairs.center)[..., :2]) * pairs.front).sum(-1)
+    lengths = np.stack(np.broadcast_arrays(pairs.floor_gap, pairs.gap, pairs.distance), axis=-1)
+    parts = [
+        pairs.offset,
+        np.arcsinh(pairs.offset * 6) / 2,
+        np.arcsinh(pairs.seen_gaps * 6) / 2,
+        np.log(lengths + 0.08),
+        np.log(pairs.seen(pairs.size) + 0.05),
+        np.log(pairs.seen(pairs.anchor_size) + 0.05),
+        np.log(pairs.anchor_size[..., :2].min(-1, keepdims=True) + 0.05),
+        *(np.sort(each.covered[..., :2], axis=-1) * 2 - 1 for each in (pairs, pairs.swapped())),
+        *(each.covered[..., 2:] * 2 - 1 for each in (pairs, pairs.swapped())),
+        *(np.arcsinh(each.rise[..., None] * 8) / 2 for each in (pairs, pairs.swapped())),
+        *((each.rise / (each.anchor_size[..., 2] + 0.1))[..., None].clip(-2, 1) for each in (pairs, pairs.swapped())),
+        np.stack(np.broadcast_arrays(toward, np.abs(pairs.front).max(-1) > 0), axis=-1),
+        (np.abs(pairs.offset) / (pairs.anchor_size + 0.1)).clip(max=2)[..., 1:2],
+        np.abs(unit(pairs.offset[..., :2])) * 2 - 1,
+    ]
+    shape = pairs.offset.shape[:-1]
+    return np.concatenate([np.broadcast_to(part, (*shape, part.shape[-1])) for part in parts], axis=-1).astype(
+        np.float32
+    )
+
+
+def instance_features(layout: Layout, feature_size: int | None) -> np.ndarray:
+    """[N, INSTANCE_SIZE + feature_size] an object on its own: its size, its height and, if asked for, its features."""
+    own = np.column_stack(
+        [np.log(np.sort(layout.own_sizes[:, :2]) + 0.05), np.log(layout.sizes[:, 2] + 0.05), layout.bottoms.clip(-1, 3)]
+    )
+    extra = [object_vectors(layout.scene, "features", feature_size, required=True)[0]] if feature_size else []
+    return np.concatenate([own, *extra], axis=1).astype(np.float32)
+
+
+def printed_encoding(offset: Tensor, size: int) -> Tensor:
+    """[..., size] Eq. 6 as printed. The axes are summed at the same frequencies, so they cannot be told apart."""
+    angles = offset[..., None] * 10000 ** (-2 * (torch.arange(size, device=offset.device) // 2) / size)
+    return torch.where(torch.arange(size, device=offset.device) % 2 == 0, angles.sin(), angles.cos()).sum(dim=-2)
+
+
+def rotary_encoding(offset: Tensor) -> Tensor:
+    """[..., 6 * len(FREQUENCIES)] each axis turns pairs of its own."""
+    angles = (offset[..., None] * offset.new_tensor(FREQUENCIES)).flatten(-2)
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
+def relation_phrase(relation: str, anchor_name: str) -> str:
+    """The relation and the anchor, without the target, which the model could otherwise match by name."""
+    return f"{describe(relation, True)} the {anchor_name}"
+
+
+@cache
+def _frozen_encoder(name: str) -> Callable[[str], Tensor]:
+    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name, dtype=torch.float32).eval()
+
+    @lru_cache(maxsize=1 << 14)
+    def encode(phrase: str) -> Tensor:
+        with torch.no_grad():
+            return model(**tokenizer(phrase, return_tensors="pt")).last_hidden_state[0].mean(dim=0)
+
+    return encode
+
+
+class RoSE(nn.Module):
+    """Rotary Spatial-relationship Embedding: two instance embeddings, the geometry and the relation's type, fused."""
+
+    def __init__(self, config: GVerifierConfig) -> None:
+        super().__init__()
+        size, self.config = config.hidden_size, config
+        self.target, self.anchor = (nn.Linear(INSTANCE_SIZE + (config.feature_size or 0), size) for _ in range(2))
+        if config.geometry == "separate":
+            inputs = 6 * len(FREQUENCIES) + PAIR_SIZE - 3
+            self.geometry = nn.Sequential(
+                nn.Linear(inputs, 2 * size),
+                nn.GELU(),
+                nn.Linear(2 * size, 2 * size),
+                nn.GELU(),
+                nn.Linear(2 * size, size),
+            )
+        if config.relation_embedding:
+            self.relation = nn.Embedding(len(config.relations), size)
+        if config.fusion == "mlp":
+            parts = 2 + (config.geometry != "none") + config.relation_embedding
+            self.fusion = nn.Sequential(
+                nn.Linear(parts * size, 2 * size), nn.LayerNorm(2 * size), nn.ReLU(), nn.Linear(2 * size, size)
+            )
+
+    def forward(self, targets: Tensor, anchors: Tensor, pairs: Tensor, relation_ids: Tensor) -> Tensor:
+        """[..., hidden_size] from `instance_features`, `pair_features` and indices into `config.relations`."""
+        parts = [self.target(targets), self.anchor(anchors)]
+        if self.config.geometry == "separate":
+            parts.append(self.geometry(torch.cat([rotary_encoding(pairs[..., :3]), pairs[..., 3:]], dim=-1)))
+        elif self.config.geometry == "printed":
+            parts.append(printed_encoding(pairs[..., :3], self.config.hidden_size))
+        if self.config.relation_embedding:
+            parts.append(self.relation(relation_ids))
+        if self.config.fusion == "mlp":
+            return self.fusion(torch.cat(parts, dim=-1))
+        return torch.stack([F.layer_norm(part, part.shape[-1:]) for part in parts]).sum(dim=0)
+
+
+@dataclass
+class GVerifierOutput(ModelOutput):
+    """`similarity` is Eq. 3. `logits` are the same on a learned scale, whose sigmoid is how far the relation holds."""
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    similarity: Tensor | None = None
+
+
+class GVerifierModel(SavedModel):
+    config_class = GVerifierConfig
+    summary = "Re-ranks any model's candidates by checking a sentence's relations against the room: see `rerank`."
+    accepts_loss_kwargs = False
+
+    def __init__(self, config: GVerifierConfig) -> None:
+        super().__init__(config)
+        self.rose = RoSE(config)
+        if config.language_model:
+            self.language: nn.Module = nn.Linear(config.language_size, config.hidden_size)
+        else:
+            self.language = nn.EmbeddingBag(WORD_BUCKETS, config.hidden_size, mode="sum", padding_idx=0)
+            # Small, so that a word which was never seen adds next to nothing.
+            self.language.weight.data.mul_(0.01)
+        self.scale = nn.Parameter(torch.tensor(math.log(10.0)))
+        self.bias = nn.Parameter(torch.tensor(-2.0))
+        self.post_init()
+
+    def encode_phrases(self, phrases: Sequence[str]) -> Tensor:
+        """[P, ...] what `forward` takes as `phrases`."""
+        if self.config.language_model:
+            return torch.stack([_frozen_encoder(self.config.language_model)(phrase) for phrase in phrases])
+        # The relation's words count as one, and the anchor by its head noun.
+        words = [(phrase.rpartition(" the ")[0], f"the {phrase.split()[-1]}") for phrase in phrases]
+        return torch.tensor(
+            [[1 + zlib.crc32(word.encode(errors="replace")) % (WORD_BUCKETS - 1) for word in each] for each in words]
+        )
+
+    def embed_phrases(self, phrases: Tensor) -> Tensor:
+        return F.normalize(self.language(phrases.flatten(0, -2)), dim=-1).unflatten(0, phrases.shape[:-1])
+
+    def forward(
+        self,
+        targets: Tensor,
+        anchors: Tensor,
+        pairs: Tensor,
+        relation_ids: Tensor,
+        phrases: Tensor,
+        labels: Tensor | None = None,
+    ) -> GVerifierOutput:
+        """In training each input is [B, 1 + K, ...]: a true triple, then its hard negatives.
+
+        `labels` [B, 1 + K] say how far each holds. A mined negative that happens to be true is not pushed away.
+        """
+        rose = F.normalize(self.rose(targets, anchors, pairs, relation_ids).float(), dim=-1)
+        language = self.embed_phrases(phrases).float()
+        similarity = (rose * language).sum(dim=-1)
+        logits = similarity * self.scale.exp() + self.bias
+        loss = None
+        if labels is not None:
+            # Eq. 2, with the hard negatives in its denominator. Another row's phrase is a negative only where it
+            # states another relation.
+            in_batch = (rose[:, 0] @ language[:, 0].T).masked_fill(relation_ids[:, :1] == relation_ids[:, 0], -math.inf)
+            mined = similarity[:, 1:].masked_fill(labels[:, 1:] > 0.5 * labels[:, :1], -math.inf)
+            contrast = torch.cat([similarity[:, :1], mined, in_batch], dim=1) / self.config.contrast_temperature
+            # Contrast alone gives an order. The second term gives a scale, by which "nothing fits" is judged.
+            loss = 0.02 * -contrast.log_softmax(dim=1)[:, 0].mean() + F.binary_cross_entropy_with_logits(logits, labels)
+        return GVerifierOutput(loss, logits, similarity)
+
+    def judge(self, layout: Layout) -> Judge:
+        """How far a relation holds for pairs of this room's objects."""
+        instances = torch.from_numpy(instance_features(layout, self.config.feature_size)).to(self.device, self.dtype)
+
+        @torch.inference_mode()
+        def holds(
+            relation: str, anchor_name: str, pairs: Pairs, targets: np.ndarray, anchors: np.ndarray
+        ) -> np.ndarray:
+            if relation not in self.config.relations:
+                raise InputError(f"this verifier does not know the relation {relation}")
+            features = torch.from_numpy(pair_features(pairs)).to(instances).flatten(0, -2)
+            relation_ids = torch.full((len(features),), self.config.relations.index(relation), device=self.device)
+            phrase = self.encode_phrases([relation_phrase(relation, anchor_name)]).to(self.device)
+            logits = self(
+                instances[targets.flatten()], instances[anchors.flatten()], features, relation_ids, phrase
+            ).logits
+            return logits.sigmoid().double().cpu().numpy().reshape(targets.shape)
+
+        return holds
+
+    def check(self, layout: Layout, parse: Parse, scores: Any, anchor_scores: Any = None) -> Answer:
+        """`rerank`, for a sentence that has been parsed."""
+        settings = {name: getattr(self.config, name) for name in ("alpha", "num_candidates", "score_temperature")}
+        return verify(layout, parse, scores, anchor_scores, self.judge(layout), **settings)
+
+    def rerank(
+        self,
+        scene: Any,
+        text: str,
+        scores: Any,
+        anchor_scores: Any = None,
+        *,
+        viewpoint: Any = None,
+        parser: Callable[[str], Parse] | None = None,
+    ) -> Answer:
+        """Re-rank any model's candidates, and return an answer.
+
+        Args:
+            scene: a `Scene`, a dict or a file.
+            scores: one for each object, in the scene's order, as logits or as probabilities.
+            anchor_scores: the same for the anchor. Without them, the anchor's phrase is matched to the objects.
+        """
+        layout = Layout(to_scene(scene), Viewpoint.of(viewpoint))
+        answer = self.check(layout, (parser or default_parser())(text), scores, anchor_scores)
+        answer.text = text
+        return answer

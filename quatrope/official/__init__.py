@@ -1,0 +1,1 @@
+"""Files of the official QuatRoPE, Chat-Scene and 3DGraphLLM code."""

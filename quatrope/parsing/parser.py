@@ -1,0 +1,134 @@
+"""The default parser: the tagger's guesses, put together as a tree."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..lexicon import WORD, normalize
+from ..relations import INVERSE, NEEDS_ANCHOR, ORDERINGS, TAKES_ANCHOR, VIEWS, WITHOUT_ANCHOR
+from ..saving import BUNDLED, Source
+from ..scenes.queries import check_text
+from .tagger import TAGS, TaggerModel
+from .tree import Entity, Parse, Relation
+
+
+@dataclass
+class _Arc:
+    """A relation, with its owner and anchors as indices of nouns."""
+
+    relation: Relation
+    owner: int
+    anchors: list[int]
+
+
+def _spans(tags: list[str], kind: str) -> list[slice]:
+    spans: list[slice] = []
+    for at, tag in enumerate(tags):
+        if tag == f"{kind}+" and spans and spans[-1].stop == at:
+            spans[-1] = slice(spans[-1].start, at + 1)
+        elif tag.startswith(kind):
+            spans.append(slice(at, at + 1))
+    return spans
+
+
+class Parser:
+    """Parses a sentence on a CPU in a few milliseconds, with nothing to download."""
+
+    def __init__(self, model: TaggerModel) -> None:
+        self.model = model.eval()
+
+    @classmethod
+    def from_pretrained(cls, source: Source = BUNDLED / "parser", **kwargs: Any) -> Parser:
+        return cls(TaggerModel.from_pretrained(source, **kwargs))
+
+    @torch.inference_mode()
+    def __call__(self, text: str) -> Parse:
+        words = WORD.findall(check_text(text).lower().replace("\u2019", "'").replace("_", " "))
+        output = {name: logits[0] for name, logits in self.model(**self.model.encode([words])).items()}
+        words = ["", *words]
+        tags = ["other"] + [TAGS[tag] for tag in output["tags"][1:].argmax(dim=-1)]
+        nouns = _spans(tags, "noun")
+        if not nouns:
+            return Parse(None)
+        # [1 + nouns, T]: which words belong to "none" and to each noun.
+        members = np.zeros((1 + len(nouns), len(words)))
+        members[0, 0] = 1
+        for number, span in enumerate(nouns, 1):
+            members[number, span] = 1
+        pointers = output["pointers"].softmax(dim=-1).numpy() @ members.T
+        target = int((members[1:] @ output["target"].softmax(dim=-1).numpy()).argmax())
+
+        flags = output["flags"].numpy()
+        entities = [
+            Entity(normalize(" ".join(words[span])), plural=bool(flags[span.stop - 1, 2] > 0)) for span in nouns
+        ]
+        for entity in entities:
+            if entity.name in ("one", "another", "other"):  # "the chair beside the one with a bag on it"
+                entity.name = entities[target].name
+        for at, tag in enumerate(tags):
+            if tag == "attribute":
+                entities[pointers[0, at, 1:].argmax()].attributes.append(words[at])
+        arcs = []
+        for span in _spans(tags, "relation"):
+            negated, converse = (flags[span, :2].mean(axis=0) > 0).tolist()
+            kind = self.model.config.relations[int(output["types"][span].log_softmax(dim=-1).sum(dim=0).argmax())]
+            rank = 1 + int(output["ranks"][span].sum(dim=0).argmax()) if kind in ORDERINGS else 1
+            relation = Relation(kind, [], negated, converse and kind in INVERSE, rank, " ".join(words[span]))
+            arcs.append(_arc(relation, pointers[:, span].mean(axis=1)))
+        return _tree(entities, arcs, target)
+
+
+@cache
+def default_parser() -> Parser:
+    return Parser.from_pretrained()
+
+
+def parse(text: str) -> Parse:
+    """Parse with the bundled weights."""
+    return default_parser()(text)
+
+
+def _arc(relation: Relation, pointers: np.ndarray) -> _Arc:
+    """`pointers` [3, 1 + nouns] are the chances for the owner and the two anchors; column 0 is "none"."""
+    owner = -1 if relation.type in VIEWS else int(pointers[0, 1:].argmax())
+    anchors: list[int] = []
+    for chances in pointers[1:] if relation.type in TAKES_ANCHOR else ():
+        chances[[1 + taken for taken in (owner, *anchors) if taken >= 0]] = 0
+        chances[0] *= 0.1 if relation.type in NEEDS_ANCHOR and not anchors else 1
+        if chances.argmax() == 0:
+            break
+        anchors.append(int(chances.argmax()) - 1)
+    if not anchors:
+        relation.type, relation.converse = WITHOUT_ANCHOR.get(relation.type, relation.type), False
+    return _Arc(relation, owner, anchors)
+
+
+def _tree(entities: list[Entity], arcs: list[_Arc], target: int) -> Parse:
+    """Attach what can be reached from the target, leaving out any arc that would close a loop."""
+    pending = [arc for arc in arcs if arc.anchors or arc.relation.type not in NEEDS_ANCHOR]
+
+    def grow(index: int, above: tuple[int, ...]) -> Entity:
+        own = [arc for arc in pending if arc.owner == index]
+        pending[:] = [arc for arc in pending if arc.owner != index]
+        for arc in own:
+            if not set(arc.anchors) & set(above):
+                arc.relation.anchors = [grow(anchor, (*above, index)) for anchor in arc.anchors]
+                entities[index].relations.append(arc.relation)
+        return entities[index]
+
+    parse = Parse(grow(target, ()))
+    # "A lamp stands on the desk", said of the desk, owns its relation the other way round.
+    for arc in pending:
+        if arc.anchors == [target] and arc.owner >= 0 and arc.relation.type in INVERSE:
+            arc.relation.type, arc.relation.converse = INVERSE[arc.relation.type], not arc.relation.converse
+            arc.owner, arc.anchors = target, [arc.owner]
+    grow(target, ())
+    if view := next((arc for arc in pending if arc.owner < 0 and arc.anchors != [target]), None):
+        view.relation.anchors = [grow(view.anchors[0], (target,))]
+        parse.view = view.relation
+    return parse

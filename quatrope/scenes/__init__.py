@@ -1,0 +1,19 @@
+"""Rooms: their type, their files and their geometry. Nothing here imports torch."""
+
+from .arrays import scene_from_boxes, scene_from_points
+from .queries import Query, Viewpoint
+from .reading import read_scene, read_scenes, to_scene
+from .scene import Cloud, Scene, SceneObject
+
+__all__ = [
+    "Cloud",
+    "Query",
+    "Scene",
+    "SceneObject",
+    "Viewpoint",
+    "read_scene",
+    "read_scenes",
+    "scene_from_boxes",
+    "scene_from_points",
+    "to_scene",
+]

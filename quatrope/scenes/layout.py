@@ -1,0 +1,122 @@
+"""A scene as arrays in the room's own frame, where answers cannot depend on how the file placed or turned it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from ..lexicon import normalize
+from .boxes import aligned_size, heading, overlap, turn
+from .queries import Viewpoint
+from .scene import Scene
+
+STRUCTURE = ("wall", "floor", "ceiling")
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Unit vectors [..., 2]; one of no length points along y."""
+    length = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.where(length > 1e-6, vectors / np.maximum(length, 1e-6), (0.0, 1.0))
+
+
+class Layout:
+    """The origin is on the floor in the middle of the room, and the axes follow the way that most boxes are turned.
+
+    Attributes:
+        labels: lower-case, singular labels; "" where there is none.
+        centers: [N, 3] metres.
+        sizes: [N, 3] of the axis-aligned box around each object. `own_sizes` are along the object's own axes.
+        yaws, facings: [N] radians. A facing is NaN where unknown.
+        colors: [N, 3] from 0 to 255, NaN where unknown.
+        reach: [2] half the room's extent along x and y.
+        eye, gaze: the speaker's position [2] and line of sight [2], where given.
+    """
+
+    def __init__(self, scene: Scene, viewpoint: Viewpoint | None = None) -> None:
+        objects = scene.objects
+        self.scene = scene
+        self.labels = [normalize(item.label or "") for item in objects]
+        self.own_sizes = np.array([item.size for item in objects])
+        self.colors = np.array([item.color or (np.nan,) * 3 for item in objects])
+        yaws = np.array([item.yaw or 0.0 for item in objects])
+        # Four times the angle makes quarter turns agree; long boxes, such as walls, count for most.
+        pull = (self.own_sizes[:, :2].max(axis=1) ** 2 * np.exp(4j * yaws)).sum()
+        angle = float(np.angle(np.round(pull, 9))) / 4
+        self.yaws = yaws - angle
+        self.facings = np.array([np.nan if item.facing is None else item.facing for item in objects]) - angle
+        self.sizes = aligned_size(self.own_sizes, self.yaws)
+
+        centers = turn([item.center for item in objects], -angle)
+        low, high = centers - self.sizes / 2, centers + self.sizes / 2
+        floors = [row for row, label in enumerate(self.labels) if label == "floor"]
+        level = centers[floors, 2].min() if floors else np.quantile(low[:, 2], 0.05)
+        origin = np.append((low.min(axis=0) + high.max(axis=0))[:2] / 2, level)
+        # Rounding to a micrometre removes what a far-away origin adds, so that ties fall the same way.
+        self.centers = np.round(centers - origin, 6)
+        self.reach = np.maximum(np.round(high.max(axis=0) - origin, 6)[:2], 0.5)
+
+        self.eye: np.ndarray | None = None
+        self.gaze: np.ndarray | None = None
+        if viewpoint is not None:
+            self.eye = (turn(scene.frame.points_from_file(viewpoint.position), -angle) - origin)[:2]
+            self.gaze = None if viewpoint.facing is None else heading(viewpoint.facing - angle)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def bottoms(self) -> np.ndarray:
+        return self.centers[:, 2] - self.sizes[:, 2] / 2
+
+    @property
+    def tops(self) -> np.ndarray:
+        return self.centers[:, 2] + self.sizes[:, 2] / 2
+
+    @cached_property
+    def groups(self) -> dict[str, np.ndarray]:
+        """The rows that carry each label."""
+        rows: dict[str, list[int]] = {}
+        for row, label in enumerate(self.labels):
+            rows.setdefault(label, []).append(row)
+        return {label: np.array(group) for label, group in rows.items()}
+
+    @cached_property
+    def wall_gaps(self) -> np.ndarray:
+        """[N, 2] metres to the nearest wall along x and along y. The room's bounds stand in for unscanned walls."""
+        gaps = self.reach - np.abs(self.centers[:, :2]) - self.sizes[:, :2] / 2
+        for wall in self.groups.get("wall", ()):
+            axis = int(self.sizes[wall, 1] < self.sizes[wall, 0])
+            if self.sizes[wall, axis] < 0.7:
+                apart = (-overlap(self.centers, self.sizes, self.centers[wall], self.sizes[wall]))[:, :2].clip(0)
+                gaps[:, axis] = np.minimum(gaps[:, axis], np.linalg.norm(apart, axis=1))
+        return gaps.clip(0)
+
+    @cached_property
+    def sights(self) -> np.ndarray:
+        """[N, 2] the direction in which each object is looked at, which settles its left and right.
+
+        That is from the viewpoint; else towards its front, where that is known; else from inside the room.
+        """
+        if self.eye is not None:
+            return self.sight_from(self.eye, self.centers[:, :2], self.gaze)
+        inside = self._from_inside(self.centers[:, :2], self.sizes[:, :2], self.wall_gaps)
+        return np.where(np.isnan(self.facings)[:, None], inside, -heading(np.nan_to_num(self.facings)))
+
+    def group_sight(self, weights: np.ndarray) -> np.ndarray:
+        """[2] the direction in which a group is looked at; `weights` [N] says how far each object belongs to it."""
+        share = weights / max(weights.sum(), 1e-9)
+        middle = share @ self.centers[:, :2]
+        if self.eye is not None:
+            return self.sight_from(self.eye, middle, self.gaze)
+        spread = np.sqrt(share @ ((self.centers[:, :2] - middle) ** 2 + self.sizes[:, :2] ** 2 / 12)) * 12**0.5
+        return self._from_inside(middle, spread, share @ self.wall_gaps)
+
+    @staticmethod
+    def sight_from(eye: np.ndarray, places: np.ndarray, gaze: np.ndarray | None = None) -> np.ndarray:
+        return unit(places - eye) if gaze is None else np.broadcast_to(gaze, places.shape)
+
+    def _from_inside(self, places: np.ndarray, extents: np.ndarray, wall_gaps: np.ndarray) -> np.ndarray:
+        """People face a thing's broad side, with the wall behind it."""
+        broad = (extents[..., ::-1] + 0.1) / (extents + 0.1)
+        return unit(np.tanh(places / 0.5) * broad**2 / (wall_gaps + 0.5))

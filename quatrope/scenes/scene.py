@@ -1,0 +1,220 @@
+"""A room as a list of boxes: metres, radians, z up."""
+
+from __future__ import annotations
+
+import math
+import re
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, located
+from .frames import Frame
+
+MAX_OBJECTS = 4000
+MAX_LABEL_CHARACTERS = 200
+MAX_METRES = 1e8
+
+ObjectId = int | str
+Vector = tuple[float, ...]
+
+
+def to_number(value: Any, name: str) -> float:
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be a number, not {value!r:.40}") from None
+    if not math.isfinite(number):
+        raise InputError(f"{name} must be finite, not {number}")
+    return number
+
+
+def to_vector(value: Any, name: str, length: int | None = 3) -> Vector:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(value, list | tuple) or not value or length not in (None, len(value)):
+        raise InputError(f"{name} must be a list of {length or 'some'} numbers, not {value!r:.40}")
+    return tuple(to_number(number, name) for number in value)
+
+
+def _to_features(value: Any, name: str) -> Sequence[float]:
+    """Kept as 4-byte floats: a lab's scenes hold hundreds of millions of them."""
+    if isinstance(value, array):
+        return value
+    numbers = (
+        value
+        if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "f"
+        else to_vector(value, name, None)
+    )
+    if not len(numbers) or not (np.abs(numbers) < 3e38).all():
+        raise InputError(f"{name} must be finite numbers")
+    return array("f", np.asarray(numbers, np.float32).tobytes())
+
+
+def to_id(value: Any, name: str = "id") -> ObjectId:
+    if isinstance(value, str) and value.strip():
+        return value
+    if (isinstance(value, Integral) and not isinstance(value, bool)) or (
+        isinstance(value, float) and value.is_integer()
+    ):
+        return int(value)
+    raise InputError(f"{name} must be an integer or a non-empty string, not {value!r:.40}")
+
+
+def to_record(value: Any, kind: str, required: Sequence[str]) -> dict[str, Any]:
+    """`value` as a dict with lower-case keys and no nulls, checked to hold the `required` keys."""
+    if not isinstance(value, Mapping):
+        raise InputError(f"{kind} must be an object with {', '.join(required)}, not {value!r:.40}")
+    record = {str(key).strip().lower(): item for key, item in value.items() if item is not None}
+    if missing := [key for key in required if key not in record]:
+        raise InputError(f"{kind} lacks {', '.join(missing)}")
+    return record
+
+
+@dataclass(frozen=True)
+class SceneObject:
+    """One box. `size` is its full extent along its own axes, which `yaw` turns about z.
+
+    `facing` is the heading of its front. `color` is RGB from 0 to 255. `features` describes it in place of, or
+    beside, its label. `image_features` and `edge_features` (the vectors of its nearest neighbours, end to end) are
+    read by the Chat-Scene and 3DGraphLLM layouts only.
+    """
+
+    id: ObjectId
+    center: Vector
+    size: Vector
+    label: str | None = None
+    color: Vector | None = None
+    yaw: float | None = None
+    facing: float | None = None
+    score: float | None = None
+    features: Sequence[float] | None = None
+    image_features: Sequence[float] | None = None
+    edge_features: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        clean: dict[str, Any] = {
+            "id": to_id(self.id),
+            "center": to_vector(self.center, "center"),
+            "size": to_vector(self.size, "size"),
+        }
+        if min(clean["size"]) < 0:
+            raise InputError(f"size must not be negative, but is {list(clean['size'])}")
+        if max(map(abs, clean["center"] + clean["size"])) > MAX_METRES:
+            raise InputError(f"center and size must lie within {MAX_METRES:g} m")
+        if self.label is not None:
+            if not isinstance(self.label, str) or len(self.label) > MAX_LABEL_CHARACTERS:
+                raise InputError(f"label must be text of at most {MAX_LABEL_CHARACTERS} characters: {self.label!r:.40}")
+            clean["label"] = self.label.strip() or None
+        if self.color is not None:
+            clean["color"] = to_vector(self.color, "color")
+            if min(clean["color"]) < 0 or max(clean["color"]) > 255:
+                raise InputError(f"color must run from 0 to 255, but is {list(clean['color'])}")
+        for name in ("yaw", "facing", "score"):
+            if getattr(self, name) is not None:
+                clean[name] = to_number(getattr(self, name), name)
+        for name in ("features", "image_features", "edge_features"):
+            if getattr(self, name) is not None:
+                clean[name] = _to_features(getattr(self, name), name)
+        self.__dict__.update(clean)
+
+    @classmethod
+    def from_dict(cls, value: Any) -> SceneObject:
+        record = to_record(value, "an object", ("id", "center", "size"))
+        return cls(**{item.name: record[item.name] for item in fields(cls) if item.name in record})
+
+    def to_dict(self) -> dict[str, Any]:
+        record = {"id": self.id, "label": self.label} | vars(self)
+        return {
+            key: list(item) if isinstance(item, tuple | array) else item
+            for key, item in record.items()
+            if item is not None
+        }
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Points [P, 3] in metres, with RGB colours [P, 3] from 0 to 255 where the scan has them."""
+
+    points: np.ndarray
+    colors: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A room. `frame` leads back to the axes and units of the file that it came from; `cloud` is for the picture."""
+
+    scene_id: str
+    objects: Sequence[SceneObject]
+    frame: Frame = field(default_factory=Frame)
+    cloud: Cloud | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        check_object_count(len(self.objects))
+        self.__dict__["objects"] = tuple(self.objects)
+        if len(self._rows) < len(self.objects):
+            repeated = next(item.id for row, item in enumerate(self.objects) if self._rows[str(item.id)] != row)
+            raise InputError(f"the id {repeated!r} is repeated; ids must be unique within a scene")
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        # Keyed by text, since datasets write the same id as 3 and as "3".
+        return {str(item.id): row for row, item in enumerate(self.objects)}
+
+    def __contains__(self, object_id: ObjectId) -> bool:
+        return str(object_id) in self._rows
+
+    def row(self, object_id: ObjectId) -> int:
+        """Where the object with this id stands in `objects`."""
+        if object_id not in self:
+            raise InputError(f"scene {self.scene_id!r} has no object with the id {object_id!r}")
+        return self._rows[str(object_id)]
+
+    @classmethod
+    def from_dict(cls, value: Any, default_id: str = "scene") -> Scene:
+        record = to_record(value, "a scene", ("objects",))
+        if not isinstance(record["objects"], list | tuple):
+            raise InputError("objects must be a list")
+        check_object_count(len(record["objects"]))
+        objects = []
+        for number, item in enumerate(record["objects"], 1):
+            with located(f"object {number}"):
+                objects.append(SceneObject.from_dict(item))
+        return cls(str(to_id(record.get("scene_id", default_id), "scene_id")), objects)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"scene_id": self.scene_id, "objects": [item.to_dict() for item in self.objects]}
+
+
+def check_object_count(count: int) -> None:
+    if count == 0:
+        raise InputError("the scene has no objects")
+    if count > MAX_OBJECTS:
+        raise InputError(f"the scene has {count:,} objects, and the limit is {MAX_OBJECTS:,}; split it into rooms")
+
+
+def room_of(scene_id: str) -> str:
+    """The room that a scan shows. ScanNet scans a room several times, as `scene0012_00`, `scene0012_01` and so on."""
+    return re.sub(r"^(scene\d{4})_\d\d$", r"\1", scene_id)
+
+
+def object_vectors(scene: Scene, name: str, size: int, required: bool) -> tuple[np.ndarray, np.ndarray]:
+    """[N, size] one of the objects' vectors, and [N] which objects have it."""
+    vectors, known = np.zeros((len(scene.objects), size), np.float32), np.zeros(len(scene.objects), bool)
+    for row, item in enumerate(scene.objects):
+        vector = getattr(item, name)
+        if vector is None and not required:
+            continue
+        if vector is None or len(vector) != size:
+            has = "none" if vector is None else len(vector)
+            raise InputError(
+                f"scene {scene.scene_id!r}, object {item.id!r}: the model needs {size} {name}, and it has {has}"
+            )
+        vectors[row], known[row] = vector, True
+    return vectors, known

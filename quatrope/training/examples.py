@@ -1,0 +1,138 @@
+"""From a sentence about a room to one training example: roughen the room, and keep the objects that matter."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..lexicon import BROADER, catalog, match, mentions
+from ..processing import ID_TOKEN, Encoded, QuatRoPEProcessor
+from ..scenes import Query, Scene, Viewpoint, to_scene
+from ..scenes.boxes import aligned_size, turn
+from ..scenes.layout import STRUCTURE, Layout
+
+MIN_OBJECTS = 10
+
+
+def turned(scene: Scene, viewpoint: Viewpoint | None, angle: float) -> tuple[Scene, Viewpoint | None]:
+    """The room turned about z. A box without a yaw stays axis-aligned, and grows to hold what is in it."""
+    centers = turn([item.center for item in scene.objects], angle).tolist()
+    sizes = aligned_size([item.size for item in scene.objects], angle).tolist()
+    objects = [
+        replace(
+            item,
+            center=center,
+            size=size if item.yaw is None else item.size,
+            yaw=None if item.yaw is None else item.yaw + angle,
+            facing=None if item.facing is None else item.facing + angle,
+        )
+        for item, center, size in zip(scene.objects, centers, sizes, strict=True)
+    ]
+    if viewpoint is not None:
+        position = tuple(turn(scene.frame.points_from_file(viewpoint.position), angle))
+        viewpoint = Viewpoint(position, None if viewpoint.facing is None else viewpoint.facing + angle)
+    return Scene(scene.scene_id, objects), viewpoint
+
+
+def _mistaken(size: tuple[float, ...], rng: Random) -> str:
+    """A label that a classifier might give: of a few kinds drawn at random, the one most alike in size."""
+    kinds = rng.sample(list(catalog().values()), 12)
+    return min(
+        kinds, key=lambda kind: abs(math.log(kind.size[2] / (size[2] + 0.02))) + abs(max(kind.size) - max(size))
+    ).label
+
+
+def roughened(scene: Scene, rng: Random, label_noise: float) -> Scene:
+    """Drop optional inputs, so that their absence is learned; in a share `label_noise` of rooms, mislabel some."""
+    changes: dict[str, None] = {
+        name: None for name, chance in (("color", 0.04), ("features", 0.1)) if rng.random() < chance
+    }
+    wrong = rng.uniform(0.1, 0.4) if rng.random() < label_noise else 0
+    objects = []
+    for item in scene.objects:
+        label = item.label
+        if rng.random() < wrong and label not in STRUCTURE:
+            label = _mistaken(item.size, rng) if rng.random() < 0.8 else None
+        elif item.features and not changes and rng.random() < 0.2:
+            label = None
+        objects.append(replace(item, label=label, **changes) if changes or label != item.label else item)
+    return Scene(scene.scene_id, objects, scene.frame)
+
+
+def rows_to_keep(layout: Layout, text: str, needed: list[int], count: int, rng: Random) -> np.ndarray:
+    """`needed`, their like, what the sentence names, and then others, in a random order."""
+    names = [name for name, _ in mentions(text.lower(), layout.labels)]
+    needed_labels = {layout.labels[row] for row in needed} - set(STRUCTURE)
+    fits = np.array([max((match(name, label) for name in names), default=0) for label in layout.labels])
+    priority = np.array([rng.random() + 1.5 * (label in needed_labels) for label in layout.labels])
+    priority += np.where(fits >= BROADER, 1.5, fits)
+    priority[needed] = np.inf
+    rows = np.argsort(-priority)[: max(count, len(set(needed)))].tolist()
+    rng.shuffle(rows)
+    return np.array(rows)
+
+
+def training_example(
+    processor: QuatRoPEProcessor,
+    scene: Scene,
+    query: Query,
+    rng: Random | None,
+    max_tokens: int | None,
+    label_noise: float,
+) -> Encoded:
+    """With `max_tokens`, objects fill what the sentence leaves of that many tokens, so batches need no padding.
+
+    Without `rng`, the room is left as it is.
+    """
+    answer = next(iter(query.extra.get("answers") or ()), None) if processor.settings["generative"] else None
+    target_ids = query.target_ids or ()
+    if answer and "prompt" in query.extra:
+        query = replace(query, text=query.extra["prompt"])
+    if rng is None or processor.settings["layout"] != "question_first":
+        return processor.encode(Layout(scene, query.viewpoint), query.text, target_ids, query.anchor_ids, answer)
+
+    angle = rng.uniform(0, math.tau) if rng.random() < 0.08 else rng.randrange(4) * math.pi / 2
+    layout = Layout(*turned(roughened(scene, rng, label_noise), query.viewpoint, angle))
+    keep = None
+    if max_tokens is not None:
+        needed = [scene.row(each) for each in (*target_ids, *query.anchor_ids, *query.extra.get("mentioned_ids", ()))]
+        needed += map(int, ID_TOKEN.findall(answer or ""))
+        count = max(MIN_OBJECTS, max_tokens - len(processor.tokenizer.tokenize(" " + query.text.lower())) - 1)
+        keep = rows_to_keep(layout, query.text, needed, count, rng)
+    return processor.encode(layout, query.text, target_ids, query.anchor_ids, answer, keep)
+
+
+@dataclass
+class GroundingCollator:
+    """Batches rows of queries for `transformers.Trainer`, which needs `remove_unused_columns=False` to pass them on.
+
+    Args:
+        scenes: by id, as `read_scenes` gives them. Without them, each row has its own `scene`.
+        max_tokens: show only as many objects as fit; those that the sentence is about come first.
+        augment: turn each room, and now and then hide its colours.
+    """
+
+    processor: QuatRoPEProcessor
+    scenes: Mapping[str, Scene] | None = None
+    max_tokens: int | None = None
+    augment: bool = True
+
+    def __call__(self, rows: Sequence[Query | Mapping[str, Any]]) -> dict[str, Tensor]:
+        examples = []
+        for row in rows:
+            query = row if isinstance(row, Query) else Query.from_dict({"scene_id": "scene", **row})
+            if "scene" not in query.extra and query.scene_id not in (self.scenes or ()):
+                raise InputError(f"unknown scene id {query.scene_id!r}")
+            if query.target_ids is None and not query.extra.get("answers"):
+                raise InputError(f"the row {query.text!r:.60} has no target_ids, so it cannot be trained on")
+            scene = to_scene(query.extra["scene"]) if "scene" in query.extra else (self.scenes or {})[query.scene_id]
+            # Seeded from torch, whose state `Trainer` sets and restores.
+            rng = Random(int(torch.randint(1 << 62, ()))) if self.augment else None
+            examples.append(training_example(self.processor, scene, query, rng, self.max_tokens, 0))
+        return dict(self.processor.pad(examples))

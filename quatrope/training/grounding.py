@@ -1,0 +1,101 @@
+"""Training tasks for the selector and for the generative model."""
+
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..backbone import is_backbone_weight
+from ..errors import InputError
+from ..generator import generate
+from ..generator.questions import captions, groundings, questions
+from ..modeling_causal_lm import QuatRoPEForCausalLM
+from ..modeling_quatrope import QuatRoPEForGrounding
+from ..processing import IGNORED, Encoded
+from ..saving import BUNDLED
+from ..scenes import Query, Scene
+from .examples import training_example
+from .recipe import Recipe
+from .stream import Stream
+
+Row = tuple[Scene, Query]
+SENTENCES_A_ROOM = 4
+
+
+class SelectTask:
+    model_class: Any = QuatRoPEForGrounding
+
+    def __init__(self, recipe: Recipe, rows: list[Row], held_out: list[Row], frozen_dtype: torch.dtype) -> None:
+        self.recipe = recipe
+        self.model = self._model(frozen_dtype)
+        self.processor = self.model.processor
+        self.stream = Stream(recipe, rows, self.generate, per_room=SENTENCES_A_ROOM)
+        self.validation = [
+            training_example(self.processor, *row, None, None, 0) for row in self.stream.validation(held_out)
+        ]
+
+    def _model(self, frozen_dtype: torch.dtype) -> Any:
+        recipe = self.recipe
+        if recipe.backbone:
+            model = self.model_class.from_backbone(
+                recipe.backbone, num_layers=recipe.num_layers, dtype=torch.float32, **recipe.config
+            )
+        elif recipe.num_layers or set(recipe.config) - {"score_temperature"}:
+            raise InputError("num_layers and config shape a new model; to change them, start from a --backbone")
+        else:
+            source = BUNDLED if recipe.model == "bundled" else recipe.model
+            model = self.model_class.from_pretrained(source, dtype=torch.float32, **recipe.config)
+        if recipe.lora and not model.config.lora:
+            model.add_lora(**recipe.lora.model_dump())
+        for parameter in model.parameters():
+            if not parameter.requires_grad:
+                parameter.data = parameter.data.to(frozen_dtype)
+        if recipe.gradient_checkpointing:
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+        return model
+
+    def generate(self, seed: str) -> list[Row]:
+        options: dict[str, Any] = {"unnamed": 0, "plural": 0} if self.recipe.relations else {}
+        return [
+            (sample.scene, sample.query)
+            for sample in generate(seed, SENTENCES_A_ROOM, relations=self.recipe.relations, **options)
+        ]
+
+    def example(self, index: int) -> Encoded:
+        rng = Random(f"{self.recipe.seed} {index}")
+        return training_example(
+            self.processor, *self.stream[index], rng, self.recipe.max_tokens, self.recipe.label_noise
+        )
+
+    def length(self, example: Encoded) -> int:
+        return len(example["input_ids"])
+
+    def collate(self, examples: list[Encoded]) -> dict[str, Tensor]:
+        return dict(self.processor.pad(examples))
+
+    def correct(self, batch: dict[str, Tensor], output: Any) -> Tensor:
+        return batch["labels"].gather(1, output.logits.argmax(dim=1, keepdim=True))[:, 0]
+
+    def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
+        if self.recipe.half:
+            weights = {name: tensor if is_backbone_weight(name) else tensor.half() for name, tensor in weights.items()}
+        self.model.record_training(self.recipe.sources)
+        self.model.save_pretrained(folder, state_dict=weights)
+
+
+class GenerateTask(SelectTask):
+    model_class = QuatRoPEForCausalLM
+
+    def generate(self, seed: str) -> list[Row]:
+        kind = Random(seed).choices(list(self.recipe.mix), list(self.recipe.mix.values()))[0]
+        if kind == "ground":
+            return groundings(seed, SENTENCES_A_ROOM, self.recipe.relations)
+        return (questions if kind == "question" else captions)(seed, SENTENCES_A_ROOM)
+
+    def correct(self, batch: dict[str, Tensor], output: Any) -> Tensor:
+        """Whether every token of a reply is right."""
+        labels = batch["labels"][:, 1:]
+        guesses = labels.masked_scatter(labels != IGNORED, output.logits.argmax(dim=-1))
+        return (guesses == labels).all(dim=1)

@@ -1,0 +1,69 @@
+"""From a recipe to a trained model."""
+
+import sys
+from collections.abc import Sequence
+
+import torch
+from accelerate import Accelerator, DistributedType
+
+from ..errors import InputError
+from ..hub_datasets.sources import Joiner, placed_queries
+from ..official.features import read_feature_scenes
+from .checkpoints import Checkpoints
+from .grounding import GenerateTask, Row, SelectTask
+from .loop import Task, make_accelerator, train
+from .parsing import ParseTask
+from .recipe import Recipe, recipe_from_arguments
+from .stream import hold_out
+from .verifying import VerifyTask
+
+
+def _rows(recipe: Recipe, accelerator: Accelerator) -> tuple[list[Row], list[Row]]:
+    """The user's rows: those to train on, and those to validate on."""
+    if not recipe.queries:
+        return [], []
+    join = Joiner(read_feature_scenes(recipe.scenes, **recipe.features), recipe.skip_missing)
+
+    def read(sources: list[str], prefer: str) -> list[Row]:
+        placed = [each for source in sources for each in placed_queries(source, prefer=prefer)]
+        for place, query in placed:
+            if query.target_ids is None and not (recipe.task == "generate" and query.extra.get("answers")):
+                raise InputError(f"{place}: the row has no target_ids, so it cannot be trained on")
+        return list(join(placed))
+
+    rows, held_out = read(recipe.queries, "train"), read(recipe.validation_queries, "validation")
+    if not recipe.validation_queries and recipe.validation_rows:
+        rooms = hold_out([scene.scene_id for scene, _ in rows])
+        held_out = [row for row in rows if row[0].scene_id in rooms]
+        rows = [row for row in rows if row[0].scene_id not in rooms]
+    accelerator.print(
+        f"{len(rows):,} rows to train on, {len(held_out):,} held out" + f"; {join.report()}" * bool(join.skipped)
+    )
+    return rows, held_out
+
+
+def make_task(recipe: Recipe, accelerator: Accelerator) -> Task:
+    rows, held_out = _rows(recipe, accelerator)
+    torch.manual_seed(recipe.seed)
+    if recipe.task == "parse":
+        return ParseTask(recipe)
+    if recipe.task == "verify":
+        return VerifyTask(recipe, rows, held_out)
+    # Frozen weights need no fp32 copy under bf16, except that FSDP wants one type throughout.
+    halved = accelerator.mixed_precision == "bf16" and accelerator.distributed_type != DistributedType.FSDP
+    task = GenerateTask if recipe.task == "generate" else SelectTask
+    return task(recipe, rows, held_out, torch.bfloat16 if halved else torch.float32)
+
+
+def run(recipe: Recipe) -> dict[str, float]:
+    """Train, or resume, and write the model to `recipe.out`. Returns the last validation."""
+    accelerator = make_accelerator(recipe)
+    checkpoints = Checkpoints(recipe, accelerator)
+    return train(make_task(recipe, accelerator), recipe, accelerator, checkpoints)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        run(recipe_from_arguments(arguments))
+    except (InputError, OSError) as error:
+        sys.exit(f"quatrope: error: {error}")

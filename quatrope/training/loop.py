@@ -1,0 +1,138 @@
+"""The training loop: the same for every task, on one CPU and on many GPUs."""
+
+import contextlib
+import os
+import zlib
+from typing import Any, Protocol
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ..errors import InputError
+from ..hardware import best_device, fast_dtype
+from .checkpoints import Checkpoints
+from .recipe import Recipe
+
+
+class Task(Protocol):
+    """What the loop needs. `example` must be a function of its index alone."""
+
+    model: Any
+    validation: list[Any]
+
+    def example(self, index: int) -> Any: ...
+    def length(self, example: Any) -> int: ...
+    def collate(self, examples: list[Any]) -> dict[str, Tensor]: ...
+    def correct(self, batch: dict[str, Tensor], output: Any) -> Tensor: ...
+    def save(self, folder: Any, weights: dict[str, Tensor]) -> None: ...
+
+
+def make_accelerator(recipe: Recipe) -> Accelerator:
+    bf16 = recipe.precision == "bf16" or (recipe.precision == "auto" and fast_dtype(best_device()) == torch.bfloat16)
+    accelerator = Accelerator(
+        mixed_precision="bf16" if bf16 else "no",
+        log_with=recipe.log_with or None,
+        project_dir=os.path.join(recipe.out, "logs"),
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+    )
+    if recipe.batch_size % accelerator.num_processes:
+        raise InputError(
+            f"batch_size {recipe.batch_size} is the total, and must divide among {accelerator.num_processes} processes"
+        )
+    # Numbers too small for a float's full precision arise as gradients fade, and a CPU is very slow on them.
+    torch.set_flush_denormal(True)
+    if recipe.threads or accelerator.num_processes == 1:
+        # `accelerate launch` allows each process one thread, which would leave a laptop's other cores idle.
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        torch.set_num_threads(recipe.threads or cores)
+    return accelerator
+
+
+def _chunks(items: list[Any], size: int) -> list[list[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _batch(task: Task, examples: list[Any], accelerator: Accelerator) -> dict[str, Tensor]:
+    return {name: tensor.to(accelerator.device) for name, tensor in task.collate(examples).items()}
+
+
+@torch.no_grad()
+def validate(task: Task, model: Any, recipe: Recipe, accelerator: Accelerator) -> dict[str, float]:
+    """Loss and accuracy, with each row counted once however many processes share the work."""
+    model.eval()
+    totals = torch.zeros(3, device=accelerator.device)
+    for chunk in _chunks(task.validation, recipe.micro_batch_size * accelerator.num_processes):
+        own = chunk[accelerator.process_index :: accelerator.num_processes]
+        # A process with no rows left still runs, since a sharded model needs them all.
+        batch = _batch(task, own or chunk[:1], accelerator)
+        output = model(**batch)
+        totals += len(own) * torch.stack([output.loss, task.correct(batch, output).float().mean(), totals.new_ones(())])
+    model.train()
+    loss, correct, rows = accelerator.reduce(totals, "sum").tolist()
+    return {"validation_loss": loss / rows, "validation_accuracy": correct / rows, "validation_rows": rows}
+
+
+def train(task: Task, recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints) -> dict[str, float]:
+    """Train, or resume, and write the model to `recipe.out`. Returns the last validation."""
+    learning = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(learning, recipe.learning_rate, betas=(0.9, 0.98), weight_decay=recipe.weight_decay)
+    model, optimizer = accelerator.prepare(task.model.train(), optimizer)
+    start = checkpoints.resume(model, optimizer.optimizer)
+    accelerator.init_trackers("quatrope", {key: str(value) for key, value in recipe.model_dump().items()})
+    share = recipe.batch_size // accelerator.num_processes
+    steps = recipe.total_steps
+    progress = tqdm(
+        range(start, steps), initial=start, total=steps, unit="step", disable=not accelerator.is_main_process
+    )
+    report: dict[str, float] = {}
+    smoothed = None
+
+    for step in progress:
+        torch.manual_seed(zlib.crc32(f"{recipe.seed} {step} {accelerator.process_index}".encode()))
+        first = step * recipe.batch_size + accelerator.process_index * share
+        chunks = _chunks(
+            sorted(map(task.example, range(first, first + share)), key=task.length), recipe.micro_batch_size
+        )
+        loss = torch.zeros((), device=accelerator.device)
+        for chunk in chunks:
+            with contextlib.nullcontext() if chunk is chunks[-1] else accelerator.no_sync(model):
+                part = model(**_batch(task, chunk, accelerator)).loss * len(chunk) / share
+                accelerator.backward(part)
+            loss += part.detach()
+        loss = accelerator.reduce(loss, "mean")
+        norm = accelerator.clip_grad_norm_(model.parameters(), recipe.clip)
+        if not (loss.isfinite() and norm.isfinite()):
+            raise InputError(
+                f"the loss or its gradient is not finite at step {step + 1}, so the run has stopped; lower learning_rate."
+                f" {checkpoints.folder} keeps the last good checkpoint, if one was made"
+            )
+        # Saved before the update, so that these weights have just proved finite.
+        if step % recipe.save_every == 0 and step > start:
+            checkpoints.save(model, optimizer.optimizer, step)
+        for group in optimizer.param_groups:
+            group["lr"] = recipe.rate(step)
+        optimizer.step()
+        optimizer.zero_grad()
+
+        smoothed = loss.item() if smoothed is None else 0.95 * smoothed + 0.05 * loss.item()
+        progress.set_postfix(loss=f"{smoothed:.3f}", refresh=False)
+        logs = {"loss": loss.item(), "learning_rate": recipe.rate(step)}
+        if task.validation and ((step + 1) % recipe.validate_every == 0 or step + 1 == steps):
+            report = validate(task, model, recipe, accelerator)
+            logs |= report
+            if accelerator.is_main_process:
+                progress.write(f"step {step + 1}: " + ", ".join(f"{key} {value:.5g}" for key, value in report.items()))
+        accelerator.log(logs, step=step + 1)
+
+    weights = accelerator.get_state_dict(model)
+    if accelerator.is_main_process:
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise InputError(
+                "the last step made weights that are not finite, so no model was written; lower learning_rate"
+            )
+        checkpoints.finish(lambda folder: task.save(folder, weights))
+        print(f"wrote {recipe.out}")
+    accelerator.end_training()
+    return report

@@ -1,0 +1,183 @@
+"""A training run, as a YAML file and overrides. A wrong recipe is refused before any model or data is loaded."""
+
+import argparse
+import inspect
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from ..configuration import GVerifierConfig, QuatRoPEConfig
+from ..errors import InputError
+from ..parsing.tagger import TaggerConfig
+from ..relations import RELATIONS, VIEWS
+from ..scenes.files import open_text
+
+RECIPES = Path(__file__).parent / "recipes"
+
+
+class Lora(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    r: int = Field(16, gt=0)
+    lora_alpha: float = Field(32, gt=0)
+    lora_dropout: float = Field(0.0, ge=0, lt=1)
+
+
+class Recipe(BaseModel):
+    """docs/training.md describes each key."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    task: Literal["select", "generate", "verify", "parse"] = "select"
+    out: str
+
+    model: str | None = None
+    backbone: str | None = None
+    num_layers: int | None = Field(None, gt=0)
+    config: dict[str, Any] = {}
+    lora: Lora | None = Lora()
+
+    scenes: list[str] = []
+    queries: list[str] = []
+    features: dict[Literal["features", "image_features", "edge_features"], str] = {}
+    validation_queries: list[str] = []
+    skip_missing: bool = False
+    generated: float = Field(0.0, ge=0, le=1)
+    relations: list[str] | None = None
+    mix: dict[Literal["ground", "question", "caption"], float] = {"ground": 0.6, "question": 0.35, "caption": 0.05}
+    max_tokens: int | None = Field(None, gt=0)
+    label_noise: float = Field(0.0, ge=0, le=1)
+
+    sentences: int | None = Field(None, gt=0)
+    steps: int | None = Field(None, gt=0)
+    batch_size: int = Field(32, gt=0)
+    micro_batch_size: int = Field(16, gt=0)
+    learning_rate: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(0.01, ge=0)
+    clip: float = Field(1.0, gt=0)
+    warmup: float = Field(0.02, ge=0, le=1)
+    schedule: Literal["linear", "cosine"] = "linear"
+    seed: int = 0
+
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    threads: int | None = Field(None, gt=0)
+    gradient_checkpointing: bool = False
+    save_every: int = Field(100, gt=0)
+    validate_every: int = Field(500, gt=0)
+    validation_rows: int = Field(256, ge=0)
+    log_with: list[str] = []
+    half: bool = False
+
+    @field_validator("scenes", "queries", "validation_queries", "log_with", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Recipe":
+        if self.steps is None and self.sentences is None:
+            raise ValueError("give a budget, as sentences or as steps")
+        if self.task in ("select", "generate") and (self.model is None) == (self.backbone is None):
+            raise ValueError("give either a model to go on from, or a backbone to start on")
+        if self.generated < 1 and not (self.scenes and self.queries):
+            raise ValueError("it trains on your data: pass --scenes FILE and --queries FILE")
+        if self.generated == 1 and self.queries:
+            raise ValueError("generated is 1, so the queries would go unused; lower it")
+        if self.task == "parse" and self.generated < 1:
+            raise ValueError("the parser learns from generated sentences only")
+        settings = {"verify": GVerifierConfig, "parse": TaggerConfig}.get(self.task, QuatRoPEConfig)
+        if unknown := set(self.config) - set(inspect.signature(settings.__init__).parameters):
+            raise ValueError(f"config.{min(unknown)}: unknown key")
+        if unknown := set(self.relations or ()) - (set(RELATIONS) - set(VIEWS) | {"color"}):
+            raise ValueError(f"unknown relations: {', '.join(sorted(unknown))}")
+        return self
+
+    @property
+    def total_steps(self) -> int:
+        return self.steps or math.ceil((self.sentences or 0) / self.batch_size)
+
+    @property
+    def sources(self) -> list[str]:
+        """What the run learns from, for the model's card."""
+        return ["generated rooms and sentences"] * (self.generated > 0) + [Path(name).name for name in self.queries]
+
+    def rate(self, step: int) -> float:
+        """The learning rate of a step, counted from 0. It is never scaled by the number of processes."""
+        done = step / self.total_steps
+        decay = 1 - done if self.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
+        return self.learning_rate * min(1, (step + 1) / max(1, self.warmup * self.total_steps)) * decay
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that shape the weights. A run resumes only where these are the same."""
+        free = {"out", "threads", "precision", "micro_batch_size", "gradient_checkpointing", "log_with", "save_every"}
+        return self.model_dump(exclude=free | {"validate_every", "validation_rows"})
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+
+
+def _yaml(text: str, place: object) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise InputError(f"{place}: broken YAML: {' '.join(str(error).split())}") from None
+
+
+def load_recipe(name: str, overrides: dict[str, Any] | None = None) -> Recipe:
+    """A bundled recipe by its name, or a YAML file. A dotted override, such as `lora.r`, sets one nested key."""
+    path = RECIPES / f"{name}.yaml" if name in recipe_names() else Path(name)
+    if not path.is_file():
+        raise InputError(f"{name} is neither a file nor one of the recipes {', '.join(recipe_names())}")
+    with open_text(path) as file:
+        settings = _yaml(file.read(), path)
+    if not isinstance(settings, dict):
+        raise InputError(f"{path}: a recipe is a mapping of keys to values")
+    overrides = overrides or {}
+    for key, displaced in (("model", "backbone"), ("backbone", "model"), ("sentences", "steps")):
+        if key in overrides:
+            settings.pop(displaced, None)
+    for key, value in overrides.items():
+        outer, _, inner = key.partition(".")
+        settings[outer] = (settings.get(outer) or {}) | {inner: value} if inner else value
+    try:
+        return Recipe.model_validate({"out": f"runs/{path.stem}"} | settings)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+        raise InputError(": ".join(filter(None, (f"recipe {name}", ".".join(map(str, fault["loc"])), cause)))) from None
+
+
+def recipe_from_arguments(arguments: Sequence[str] | None = None) -> Recipe:
+    parser = argparse.ArgumentParser(
+        prog="accelerate launch -m quatrope.training",
+        usage="%(prog)s RECIPE [--KEY VALUE ...]",
+        description="Train a model. Any key of the recipe can be overridden, as in --steps 50 or --lora.r 8.",
+        epilog=f"keys: {', '.join(Recipe.model_fields)}",
+        allow_abbrev=False,
+    )
+    parser.add_argument("recipe", help=f"a YAML file, or one of {', '.join(recipe_names())}")
+    known, rest = parser.parse_known_args(arguments)
+    given: dict[str, list[str]] = {}
+    values = None
+    for word in rest:
+        if word.startswith("--"):
+            key, equals, value = word[2:].partition("=")
+            values = given.setdefault(key.replace("-", "_"), [])
+            values += [value] * bool(equals)
+        elif values is None:
+            raise InputError(f"expected --KEY before {word!r}")
+        else:
+            values.append(word)
+    overrides: dict[str, Any] = {}
+    for key, words in given.items():
+        if key in ("scenes", "queries", "validation_queries", "relations", "log_with"):
+            overrides[key] = words
+        else:
+            text = " ".join(words) or "true"
+            overrides[key] = text if key in ("out", "model", "backbone") else _yaml(text, f"--{key}")
+    return load_recipe(known.recipe, overrides)

@@ -1,0 +1,319 @@
+"""How well each candidate fits each part of a description: its name, its colours and its relations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..colors import COLOR_WORDS, color_fit
+from ..lexicon import ALIKE, UNNAMED, match
+from ..parsing.tree import Entity, Relation
+from ..relations import (
+    INVERSE,
+    ORDERINGS,
+    PLACES,
+    SIDES,
+    VIEW_DEPENDENT,
+    Pairs,
+    degree,
+    distance_measure,
+    measure,
+    place_degree,
+    rank_probability,
+    stated_sight,
+)
+from ..scenes.layout import STRUCTURE, Layout
+
+# (relation, anchor's name, pairs, target rows, anchor rows) -> how far the relation holds for each pair, from 0 to 1.
+Judge = Callable[[str, str, Pairs, np.ndarray, np.ndarray], np.ndarray]
+
+MAX_GROUP = 64
+# What is left of a candidate's weight when a statement is false of it: speakers, parsers and boxes all err.
+DOUBT = 0.04
+VIEW_DOUBT = 0.08
+COLOR_DOUBT = 0.1
+NAME_SHARPNESS = 4
+EVEN_SHAPES = ("square", "round", "circular", "cube")
+LONG_SHAPES = ("rectangular", "rectangle", "oblong", "oval")
+# After an anchor, these may be meant of the target: "the chair at the table closest to the door".
+COMPARING = ("closest", "farthest", *SIDES, "middle", "end", "corner", "center")
+
+
+def by_geometry(relation: str, anchor_name: str, pairs: Pairs, targets: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """The judge that needs no weights: the definitions in `relations`."""
+    return degree(relation, pairs)
+
+
+@dataclass
+class Finding:
+    """One statement, checked for R candidates.
+
+    Attributes:
+        claim: the relation, or the colour word.
+        truth: [R] from 0 to 1; None where it cannot be checked, as when the room has no such anchor.
+        weight: [R] what it multiplies a candidate's likelihood by.
+        anchors: for each candidate, the rows of the anchors that bear it out best.
+    """
+
+    claim: Relation | str
+    truth: np.ndarray | None = None
+    weight: np.ndarray | float = 1.0
+    anchors: list[list[int]] = field(default_factory=list)
+
+
+def top_rows(weights: np.ndarray, count: int) -> np.ndarray:
+    """The rows of the `count` greatest weights, and any that tie with the last, so that order never decides."""
+    bar = np.sort(weights)[-min(count, len(weights))]
+    rows = np.flatnonzero((weights >= bar) & (weights > 0))
+    return rows[np.argsort(-weights[rows], kind="stable")][: 4 * MAX_GROUP]
+
+
+def _hedged(truth: np.ndarray, group: np.ndarray, doubt: float) -> np.ndarray:
+    """Where a statement fits nobody well, the speaker meant whoever it fits best."""
+    return doubt + (1 - doubt) * (truth / ((truth * group).max() + 0.05)).clip(max=1)
+
+
+class Examiner:
+    """Checks the entities of one sentence against one room.
+
+    Args:
+        view: where the sentence says that the speaker stands.
+        anchor_scores: [N] from 0 to 1, a selector's belief in each object as an anchor.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        judge: Judge,
+        num_candidates: int,
+        view: Relation | None = None,
+        anchor_scores: np.ndarray | None = None,
+    ) -> None:
+        self.layout, self.judge, self.num_candidates, self.view, self.anchor_scores = (
+            layout,
+            judge,
+            num_candidates,
+            view,
+            anchor_scores,
+        )
+        self.sight: np.ndarray | None = None
+        self._resolved: dict[int, np.ndarray | None] = {}
+
+    def name_fits(self, name: str) -> np.ndarray:
+        """[N] `lexicon.match` of each label; NaN where an object has no label, or one that says nothing."""
+        fits = np.zeros(len(self.layout))
+        for label, rows in self.layout.groups.items():
+            if name in UNNAMED:
+                fits[rows] = label not in STRUCTURE
+            else:
+                fits[rows] = np.nan if label in UNNAMED else match(name, label)
+        return fits
+
+    def named(self, name: str) -> np.ndarray | None:
+        """[N] from 0 to 1, relative to the best-named object; None where nothing has such a name."""
+        fits = np.nan_to_num(self.name_fits(name))
+        return (fits / fits.max()) ** NAME_SHARPNESS if fits.max() >= ALIKE else None
+
+    def look(self, subject: np.ndarray) -> None:
+        """Settle the line of sight from the stated view. A given viewpoint comes before it."""
+        if self.view and self.view.anchors and self.layout.eye is None:
+            anchor = self.resolve(self.view.anchors[0])
+            if anchor is not None:
+                if not self.view.anchors[0].plural:
+                    nearness = Pairs.of(
+                        self.layout, top_rows(subject, self.num_candidates)[:, None], np.arange(len(anchor))
+                    )
+                    anchor = np.eye(
+                        1, len(anchor), (anchor * (1 + 0.2 / (1 + nearness.distance.mean(axis=0)))).argmax()
+                    )[0]
+                self.sight = stated_sight(self.view.type, self.layout, anchor, subject)
+
+    def resolve(self, entity: Entity, scores: np.ndarray | None = None) -> np.ndarray | None:
+        """[N] how well each object fits an anchor's whole phrase, the best being 1."""
+        if id(entity) not in self._resolved:
+            weights = self.named(entity.name)
+            if scores is not None:
+                weights = scores if weights is None else scores * (weights + 0.05)
+            if weights is not None:
+                rows = top_rows(weights * (weights > 0.01 * weights.max()), MAX_GROUP)
+                fit = weights[rows]
+                for finding in self.examine(entity, rows, weights[rows] / weights.max()):
+                    fit = fit * finding.weight
+                weights = np.zeros(len(weights))
+                weights[rows] = fit / fit.max()
+            self._resolved[id(entity)] = weights
+        return self._resolved[id(entity)]
+
+    def examine(self, entity: Entity, rows: np.ndarray, group: np.ndarray, top: bool = False) -> list[Finding]:
+        """Check each statement about `entity` for `rows`; `group` [R] says how far each is of its kind.
+
+        Colours and pair relations narrow the group first. Orderings then compare what is left of it.
+        """
+        findings = self._colors(entity, rows, group) + self._shapes(entity, rows)
+        for finding in findings:
+            group = group * finding.weight
+        sight = self.sight
+        for relation in sorted(
+            entity.relations + self._lifted(entity), key=lambda each: (each.type in ORDERINGS, each.type in SIDES)
+        ):
+            group = group / group.max()
+            anchors = [self.resolve(anchor, self.anchor_scores if top else None) for anchor in relation.anchors]
+            known = [
+                (anchor, weights)
+                for anchor, weights in zip(relation.anchors, anchors, strict=True)
+                if weights is not None
+            ]
+            if relation.type in PLACES:
+                finding = Finding(relation, place_degree(relation.type, self.layout)[rows])
+            elif relation.type in ORDERINGS:
+                finding = self._ordering(relation, rows, group, known, sight)
+            elif relation.type == "between" and len(known) == len(anchors):
+                finding = self._between(relation, rows, known)
+            else:
+                finding = self._pair(relation, rows, known)
+            if relation.anchors and not known and relation.converse:
+                # "With a green lid": a part is not an object of its own, but it tints the whole.
+                for part in self._colors(relation.anchors[0], rows, group):
+                    finding.weight = np.power(part.weight, -0.3 if relation.negated else 0.5)
+            if finding.truth is not None:
+                doubt = VIEW_DOUBT if relation.type in VIEW_DEPENDENT else DOUBT
+                finding.weight = _hedged(finding.truth, group, doubt)
+                if relation.negated:
+                    finding.truth, finding.weight = 1 - finding.truth, 1 + 2 * doubt - finding.weight
+                elif sight is None and relation.type in ("on", "above", "under", "inside") and finding.anchors:
+                    # "The left pillow on the bed" is seen as the bed is.
+                    host = finding.anchors[int((group * finding.weight).argmax())][0]
+                    sight = None if self.layout.labels[host] == "floor" else self.layout.sights[host]
+            group = group * finding.weight
+            findings.append(finding)
+        return findings
+
+    def _lifted(self, entity: Entity) -> list[Relation]:
+        """Relations that were parsed as an anchor's, though it has no twin to be told from: they are the entity's."""
+        lifted = []
+        for anchor in (anchor for relation in entity.relations if not relation.negated for anchor in relation.anchors):
+            named = self.named(anchor.name) if anchor.relations else None
+            if named is None or (named > 0.3).sum() == 1 or anchor.name in STRUCTURE:
+                lifted += [each for each in anchor.relations if each.type in COMPARING and not each.converse]
+        return lifted
+
+    def _shapes(self, entity: Entity, rows: np.ndarray) -> list[Finding]:
+        """A box shows only how long a thing is for its width, so shape sways a choice and is never false."""
+        sides = np.sort(self.layout.own_sizes[rows] + 0.02, axis=1)
+        footprint = np.sort(self.layout.own_sizes[rows, :2] + 0.02, axis=1)
+        flat = sides[:, 0] < 0.3 * sides[:, 1]
+        even = np.where(flat, sides[:, 1] / sides[:, 2], footprint[:, 0] / footprint[:, 1])
+        words = [word for word in entity.attributes if word in EVEN_SHAPES + LONG_SHAPES]
+        return [Finding(word, weight=0.1 + (even**3 if word in EVEN_SHAPES else 1 - even**2)) for word in words[:1]]
+
+    def _colors(self, entity: Entity, rows: np.ndarray, group: np.ndarray) -> list[Finding]:
+        words = [word for word in entity.attributes if word in COLOR_WORDS]
+        hues = [word for word in words if COLOR_WORDS[word] not in ("dark", "light")]
+        findings = []
+        # A thing of two colours has neither as its mean, so such words are taken together.
+        for said in filter(None, (hues, [word for word in words if word not in hues][:1])):
+            fit = np.max([color_fit(COLOR_WORDS[word], self.layout.colors[rows]) for word in said], axis=0)
+            finding = Finding(" and ".join(said))
+            if not np.isnan(fit).all():
+                finding.truth = np.nan_to_num(fit, nan=0.5)
+                finding.weight = _hedged(finding.truth, group, COLOR_DOUBT * len(said))
+            findings.append(finding)
+        return findings
+
+    def _candidates(self, weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows [A] that may be an anchor, and their weights [R, A]: nothing is its own anchor."""
+        anchors = top_rows(weights * (weights > 0.02), self.num_candidates)
+        return anchors, weights[anchors] * (rows[:, None] != anchors)
+
+    def _pair(self, relation: Relation, rows: np.ndarray, known: list[tuple[Entity, np.ndarray]]) -> Finding:
+        kind = "proximity" if relation.type == "between" else relation.type
+        truths, best = [], []
+        for entity, weights in known:
+            anchors, prior = self._candidates(weights, rows)
+            first, second = np.broadcast_arrays(rows[:, None], anchors)
+            if relation.converse and kind in VIEW_DEPENDENT:
+                table = self.judge(
+                    INVERSE[kind], "object", Pairs.of(self.layout, second, first, self.sight), second, first
+                )
+            else:
+                sight = self.sight if kind in VIEW_DEPENDENT else None
+                table = self.judge(kind, entity.name, Pairs.of(self.layout, first, second, sight), first, second)
+            table = table * prior
+            order = np.argsort(-table, axis=1, kind="stable")[:, : 3 if kind == "surrounded_by" else 1]
+            truths.append(np.take_along_axis(table, order, axis=1).mean(axis=1))
+            best.append(anchors[order])
+        if not truths:
+            return Finding(relation)
+        return Finding(relation, np.prod(truths, axis=0) ** (1 / len(truths)), anchors=np.hstack(best).tolist())
+
+    def _between(self, relation: Relation, rows: np.ndarray, known: list[tuple[Entity, np.ndarray]]) -> Finding:
+        (first, first_prior), (second, second_prior) = (self._candidates(known[side][1], rows) for side in (0, -1))
+        if len(first) * len(second) > 400:
+            first, first_prior, second, second_prior = (
+                first[:20],
+                first_prior[:, :20],
+                second[:20],
+                second_prior[:, :20],
+            )
+        targets, starts, stops = np.broadcast_arrays(rows[:, None, None], first[:, None], second)
+        table = self.judge(
+            "between", known[0][0].name, Pairs.spanning(self.layout, targets, starts, stops), targets, starts
+        )
+        table = (table * first_prior[:, :, None] * second_prior[:, None] * (starts != stops)).reshape(len(rows), -1)
+        start, stop = np.divmod(table.argmax(axis=1), len(second))
+        return Finding(relation, table.max(axis=1), anchors=np.column_stack([first[start], second[stop]]).tolist())
+
+    def _ordering(
+        self,
+        relation: Relation,
+        rows: np.ndarray,
+        group: np.ndarray,
+        known: list[tuple[Entity, np.ndarray]],
+        sight: np.ndarray | None,
+    ) -> Finding:
+        if relation.type in ("closest", "farthest"):
+            return self._by_distance(relation, rows, group, known)
+        finding, near = Finding(relation), np.ones(len(rows))
+        if known:
+            # "At the end of the table" compares those that are at the table.
+            finding = self._pair(Relation("proximity"), rows, known[:1])
+            finding.claim = relation
+            assert finding.truth is not None
+            near = _hedged(finding.truth, group, DOUBT)
+            group = group * near / (group * near).max()
+            hosts = np.array(finding.anchors)[:, 0]
+            if relation.type in ("middle", "end"):
+                offset = np.abs(self.layout.centers[rows] - self.layout.centers[hosts])[:, :2]
+                along = (offset / self.layout.sizes[hosts, :2].clip(0.1))[
+                    np.arange(len(rows)), self.layout.sizes[hosts, :2].argmax(axis=1)
+                ]
+                finding.truth = near * rank_probability(along / (0.05 if relation.type == "end" else -0.05), group)
+                return finding
+            sight = self.layout.sights[hosts[group.argmax()]] if sight is None else sight
+        if sight is None:
+            members = np.zeros(len(self.layout))
+            members[rows] = group**2
+            sight = self.layout.group_sight(members)
+        values = measure(relation.type, self.layout, rows, group, sight)
+        finding.truth = near * rank_probability(values, group, relation.rank)
+        return finding
+
+    def _by_distance(
+        self, relation: Relation, rows: np.ndarray, group: np.ndarray, known: list[tuple[Entity, np.ndarray]]
+    ) -> Finding:
+        if not known:
+            return Finding(relation)
+        distances, best = [], []
+        for _, weights in known:
+            anchors, prior = self._candidates(weights, rows)
+            # From the nearest of the anchors that fit; one that fits less counts as further off.
+            table = Pairs.of(self.layout, rows[:, None], anchors).distance + 0.3
+            table = table / prior.clip(1e-3) ** (1 if relation.type == "closest" else 3)
+            distances.append(table.min(axis=1) - 0.3)
+            best.append(anchors[table.argmin(axis=1)])
+        is_anchor = np.max(distances, axis=0) > 250
+        values = distance_measure(relation.type, np.mean(distances, axis=0))
+        truth = rank_probability(values, group * ~is_anchor, relation.rank) * ~is_anchor
+        return Finding(relation, truth, anchors=np.column_stack(best).tolist())

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from quatrope import Scene, Viewpoint
+from quatrope.scenes.boxes import aligned_size, corners, iou, turn
+from quatrope.scenes.frames import UP_AXES, Frame
+from quatrope.scenes.layout import Layout
+
+triples = st.tuples(*[st.floats(-5, 5)] * 3)
+sizes = st.tuples(*[st.floats(0.1, 4)] * 3)
+angles = st.floats(-7, 7)
+
+
+def test_iou_of_known_boxes():
+    door = [0, 0, 1, 1, 0, 2]
+    others = [[1, 0, 0, 2, 2, 2], [0, 0, 0, 1, 1, 1], [5, 0, 0, 1, 1, 1], door]
+    np.testing.assert_allclose(iou([0, 0, 0, 2, 2, 2], others), [[1 / 3, 1 / 8, 0, 0]])
+    np.testing.assert_allclose(iou(door, [door, [0.5, 0, 1, 1, 0, 2], [0, 1, 1, 1, 0, 2]]), [[1, 1 / 3, 0]])
+
+
+@given(triples, sizes, triples, sizes)
+def test_iou_is_symmetric_and_bounded(center, size, other_center, other_size):
+    table = iou(*[[center + size, other_center + other_size]] * 2)
+    np.testing.assert_allclose(table, table.T)
+    np.testing.assert_allclose(table.diagonal(), 1)
+    assert 0 <= table[0, 1] <= 1 + 1e-9
+
+
+@given(sizes, angles)
+def test_the_aligned_box_just_holds_the_corners(size, yaw):
+    np.testing.assert_allclose(aligned_size(size, yaw), np.ptp(corners((0, 0, 0), size, yaw), axis=0))
+
+
+@given(st.sampled_from(list(UP_AXES)), st.floats(0.001, 10), triples)
+def test_a_frame_leads_back_and_never_mirrors(up, scale, point):
+    frame = Frame(up, scale)
+    np.testing.assert_allclose(frame.points_to_file(frame.points_from_file(point)), point, atol=1e-9)
+    assert np.linalg.det(frame.rotation) == pytest.approx(1)
+    assert frame.rotation[2, "xyz".index(up[-1])] == (-1 if up[0] == "-" else 1)
+
+
+@pytest.mark.parametrize("angle", [0.646, -0.3])
+def test_the_layout_is_the_same_however_the_file_placed_the_room(room, angle):
+    shift = np.array([1000, -2000, 30])
+    before = Layout(Scene.from_dict(room), Viewpoint((1, 1, 1), 0.5))
+    for item in room["objects"]:
+        item |= {"center": turn(item["center"], angle) + shift, "yaw": angle}
+        item |= {"facing": item["facing"] + angle} if "facing" in item else {}
+    after = Layout(Scene.from_dict(room), Viewpoint(tuple(turn((1, 1, 1), angle) + shift), 0.5 + angle))
+    for name in ("centers", "sizes", "facings", "sights", "wall_gaps", "eye"):
+        np.testing.assert_allclose(getattr(after, name), getattr(before, name), atol=1e-5)

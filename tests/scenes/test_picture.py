@@ -1,0 +1,56 @@
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+HOSTILE = '<img src="x" onerror="document.title=1"></script><b>$x$ &amp;'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
+
+
+def opened(browser, path):
+    page, faults = browser.new_context(offline=True).new_page(), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+    page.goto(path.as_uri(), timeout=120_000)
+    return page, faults
+
+
+def test_the_page_draws_the_answer_offline_and_keeps_text_as_text(browser, room, cli, tmp_path):
+    room["objects"][17]["label"] = HOSTILE
+    (tmp_path / "room.json").write_text(json.dumps(room))
+    text = f"the chair closest to the window. {HOSTILE}"
+    assert cli("ground", tmp_path / "room.json", text, "--html", tmp_path / "answer.html")[0] == 0
+    page, faults = opened(browser, tmp_path / "answer.html")
+    page.wait_for_selector("#room canvas", timeout=120_000)
+    traces = {each["name"]: each for each in page.evaluate("room.data.map(({name, text}) => ({name, text}))")}
+    assert traces["answer labels"]["text"][0].startswith("chair") and "relations" in traces
+    assert not any("<" in each for each in traces["objects labels"]["text"])
+    answer_pixels = """async () => {
+        const image = new Image();
+        image.src = await Plotly.toImage(room, {width: 700, height: 500});
+        await image.decode();
+        const context = new OffscreenCanvas(700, 500).getContext("2d");
+        context.drawImage(image, 0, 0);
+        const data = context.getImageData(200, 0, 500, 500).data;
+        return data.filter((red, at) => at % 4 == 0 && red > 190 && data[at + 1] < 90 && data[at + 2] > 80).length;
+    }"""
+    assert page.evaluate(answer_pixels) > 100
+    assert page.inner_text("h1") == page.title() == text and "chair-2" in page.inner_text("tr.chosen")
+    assert faults == []
+
+
+def test_an_answer_shows_itself_in_a_notebook(browser, pipe, room, tmp_path):
+    (tmp_path / "cell.html").write_text(pipe(scene=room, text="the red chair")._repr_html_(), encoding="utf-8")
+    page, faults = opened(browser, tmp_path / "cell.html")
+    page.frame_locator("iframe").locator("#room canvas").first.wait_for(timeout=120_000)
+    assert faults == []

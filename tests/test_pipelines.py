@@ -1,0 +1,69 @@
+import copy
+import itertools
+
+import pytest
+import torch
+import transformers
+
+import quatrope
+from quatrope import InputError, read_queries
+from quatrope.hardware import answering_dtype, fast_dtype
+
+
+@pytest.mark.parametrize("verify", [True, False])
+def test_the_bundled_weights_answer_the_examples(pipe, room, examples, verify):
+    queries = list(read_queries(examples / "queries.jsonl"))[: None if verify else 2]
+    answers = pipe(scene=room, text=[query.text for query in queries], verify=verify)
+    assert isinstance(pipe, transformers.Pipeline)
+    assert [tuple(each["object_ids"]) for each in answers] == [query.target_ids for query in queries]
+    scores = [each["score"] for each in answers[0]["candidates"]]
+    assert scores == sorted(scores, reverse=True) and sum(scores) == pytest.approx(1)
+    assert bool(answers[0]["relations"]) == verify
+
+
+def test_a_batch_gives_what_single_calls_give(pipe, samples):
+    inputs = [{"scene": each.scene, "text": each.query.text, "viewpoint": each.query.viewpoint} for each in samples]
+    for batched, single in zip(pipe(inputs), map(pipe, inputs), strict=True):
+        assert batched["object_ids"] == single["object_ids"]
+        assert batched["candidates"][0]["score"] == pytest.approx(single["candidates"][0]["score"], abs=1e-4)
+
+
+def test_an_endless_input_streams(selector, room):
+    endless = itertools.repeat({"scene": room, "text": "the chair"})
+    assert len(next(quatrope.pipeline(selector)(endless, verify=False, top_k=3))["candidates"]) == 3
+
+
+def test_odd_rooms_get_answers(pipe):
+    point = {"id": 0, "center": [0, 0, 0], "size": [0, 0, 0]}
+    texts = [
+        "the leftmost chair between the chairs",
+        "the chair closest to the chair",
+        "facing the chair, the red one on it",
+    ]
+    for objects in (
+        [point],
+        [point | {"label": "chair"}],
+        [point | {"id": number, "label": "chair"} for number in range(3)],
+    ):
+        for answer in pipe(scene={"objects": objects}, text=texts):
+            assert sum(each["score"] for each in answer["candidates"]) == pytest.approx(1)
+
+
+def test_an_answer_copies_as_a_plain_dict(pipe, room):
+    answer = pipe(scene=room, text="the sofa")
+    assert type(copy.deepcopy(answer)) is dict and copy.deepcopy(answer) == answer
+
+
+def test_wrong_calls(pipe, room):
+    with pytest.raises(InputError, match="generative"):
+        pipe.ask(room, "what is on the desk?")
+    with pytest.raises(InputError, match="no option verfy"):
+        pipe(scene=room, text="the sofa", verfy=False)
+    with pytest.raises(InputError, match=r"pipe\(scene"):
+        pipe("the sofa")
+
+
+def test_precision_follows_the_hardware(pipe):
+    assert pipe.model.dtype == torch.float32
+    assert answering_dtype("cpu", 7_000_000_000) == fast_dtype("cpu")
+    assert (fast_dtype("cpu") == torch.bfloat16) == torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,211 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from safetensors.torch import load_file
+
+import quatrope
+from quatrope import InputError
+from quatrope.training.launch import run
+from quatrope.training.recipe import load_recipe, recipe_from_arguments, recipe_names
+from quatrope.training.stream import Stream, hold_out
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def recipe(backbone, tmp_path):
+    settings = {
+        "backbone": str(backbone),
+        "generated": 1,
+        "steps": 8,
+        "batch_size": 4,
+        "micro_batch_size": 2,
+        "max_tokens": 40,
+    }
+    settings |= {"validation_rows": 5, "save_every": 2, "threads": 1, "precision": "fp32", "lora": {"r": 2}}
+    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(settings))
+    return str(tmp_path / "tiny.yaml")
+
+
+def train(recipe, out, **overrides):
+    return run(load_recipe(recipe, {"out": str(out)} | overrides))
+
+
+def weights(folder):
+    return load_file(folder / "model.safetensors")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.mark.parametrize("task", ["select", "generate"])
+def test_two_processes_give_the_weights_of_one_and_count_each_row_once(recipe, tmp_path, program, task):
+    alone = train(recipe, tmp_path / "one", task=task, micro_batch_size=4)
+    launcher = ("--nproc_per_node", 2, "--master_addr", "127.0.0.1", "--master_port", free_port())
+    output = program(
+        "torchrun",
+        *launcher,
+        "train_accelerate.py",
+        recipe,
+        "--task",
+        task,
+        "--out",
+        tmp_path / "two",
+        ACCELERATE_USE_CPU="1",
+    )
+    assert f"validation_accuracy {alone['validation_accuracy']:.5g}, validation_rows 5" in output
+    # Adam turns a gradient that is zero but for rounding into a full step, so a few weights may differ.
+    first, second = (
+        torch.cat([each.flatten() for each in weights(tmp_path / name).values()]) for name in ("one", "two")
+    )
+    assert ((first - second).abs() > 1e-5).float().mean() < 0.01
+
+
+KILLED_IN_A_SAVE = """
+import os, signal, sys, torch
+from quatrope.training.launch import main
+save = torch.save
+def dying(state, file):
+    save(state, file)
+    if state["step"] == 4:
+        file.truncate(1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+torch.save = dying
+main(sys.argv[1:])
+"""
+
+
+def test_a_run_killed_in_the_middle_of_a_save_resumes_to_the_same_weights(recipe, tmp_path, capsys):
+    dropout = {"lora.lora_dropout": 0.2}
+    train(recipe, tmp_path / "whole", **dropout)
+    command = [
+        sys.executable,
+        "-c",
+        KILLED_IN_A_SAVE,
+        recipe,
+        "--lora.lora_dropout",
+        "0.2",
+        "--out",
+        tmp_path / "killed",
+    ]
+    assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
+    assert torch.load(tmp_path / "killed/checkpoint/state.pt", weights_only=True)["step"] == 2
+    with pytest.raises(InputError, match="stopped run with another seed"):
+        train(recipe, tmp_path / "killed", seed=1, **dropout)
+    capsys.readouterr()
+    train(recipe, tmp_path / "killed", **dropout)
+    assert " 0/8 " not in capsys.readouterr().err
+    torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"), atol=0, rtol=0)
+    assert sorted(os.listdir(tmp_path / "killed")) == sorted(os.listdir(tmp_path / "whole"))
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_a_good_checkpoint(recipe, tmp_path):
+    with pytest.raises(InputError, match="not finite"):
+        train(recipe, tmp_path / "out", steps=60, save_every=1, learning_rate=30.0, weight_decay=1.0)
+    assert not (tmp_path / "out/config.json").exists()
+    assert all(
+        each.isfinite().all()
+        for each in torch.load(tmp_path / "out/checkpoint/state.pt", weights_only=True)["model"].values()
+    )
+
+
+def test_fine_tuning_on_a_users_files_with_a_tracker_and_never_over_a_model(recipe, examples, tmp_path, cli):
+    train(recipe, tmp_path / "first", steps=1, gradient_checkpointing=True)
+    data = {
+        "scenes": str(examples / "room.json"),
+        "queries": str(examples / "queries.jsonl"),
+        "model": str(tmp_path / "first"),
+    }
+    train(
+        "finetune",
+        tmp_path / "second",
+        steps=30,
+        batch_size=6,
+        generated=0,
+        learning_rate=1e-2,
+        threads=1,
+        log_with="tensorboard",
+        **data,
+    )
+    assert (
+        list((tmp_path / "second/logs").rglob("events.*"))
+        and "queries.jsonl" in (tmp_path / "second/README.md").read_text()
+    )
+    files = ("--scenes", data["scenes"], "--queries", data["queries"], "--no-verify", "--json")
+    before, after = (
+        json.loads(cli("evaluate", *files, "--model", tmp_path / name)[1])["accuracy"] for name in ("first", "second")
+    )
+    assert after > before
+    with pytest.raises(InputError, match="holds a model already"):
+        train(recipe, tmp_path / "second")
+    with pytest.raises(InputError, match="not empty"):
+        train(recipe, tmp_path)
+
+
+def test_the_verifier_trains_on_span_and_the_parser_on_its_own(examples, tmp_path, cli):
+    cli(
+        "dataset",
+        "span",
+        "--source",
+        examples / "queries.jsonl",
+        "--scenes",
+        examples / "room.json",
+        "--out",
+        tmp_path / "span",
+    )
+    short = {"steps": 2, "batch_size": 8, "validation_rows": 4, "threads": 1}
+    train(
+        "verifier-span",
+        tmp_path / "verifier",
+        scenes=str(examples / "room.json"),
+        queries=str(tmp_path / "span"),
+        **short,
+    )
+    assert "span" in quatrope.pipeline(tmp_path / "verifier").verifier.config.trained_on
+    assert train("parser", tmp_path / "parser", **short)["validation_rows"] == 4
+    assert quatrope.Parser.from_pretrained(tmp_path / "parser").model.config.words
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("bundled --learning_rat 1", "learning_rat: unknown key"),
+        ("bundled --lora.rank 4", "lora.rank: unknown key"),
+        ("bundled --config.num_wavs 4", "config.num_wavs: unknown key"),
+        ("bundled --steps 0", "steps"),
+        ("finetune", "--scenes FILE and --queries FILE"),
+        ("nothing", "neither a file nor one of the recipes"),
+    ],
+)
+def test_a_wrong_recipe_is_refused_before_anything_loads(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        recipe_from_arguments(arguments.split())
+
+
+def test_every_bundled_recipe_is_valid():
+    data = {"scenes": "a", "queries": "b", "generated": 0.5, "steps": 1}
+    assert all(load_recipe(name, {} if name == "parser" else data).total_steps for name in recipe_names())
+    assert recipe_from_arguments("bundled --learning-rate 1e-4 --sentences=48".split()).total_steps == 2
+
+
+def test_an_epoch_has_each_row_once_and_scans_of_a_room_stay_together():
+    stream = Stream(
+        load_recipe("bundled", {"generated": 0.5, "scenes": "a", "queries": "b"}), range(10), lambda seed: [None], 1
+    )
+    first, second = (
+        [row for index in range(start, start + 20) if (row := stream[index]) is not None] for start in (0, 20)
+    )
+    assert sorted(first) == sorted(second) == list(range(10)) and first != second
+    held = hold_out([f"scene{room:04d}_{scan:02d}" for room in range(40) for scan in range(2)])
+    assert len(held) == 4 and len({name[:9] for name in held}) == 2
