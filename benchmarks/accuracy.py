@@ -1,9 +1,9 @@
-"""The selector alone and the whole pipeline on each benchmark, and the verifier over a selector that sees no positions."""
+"""The selector alone and the whole pipeline on each benchmark; with --blind, the verifier without our selector."""
 
-from common import accuracy, description_logits, in_scene_order, inputs, load, options, report
+from common import accuracy, description_logits, inputs, load, options, report
 
 import quatrope
-from quatrope.answers import softmax
+from quatrope.answers import scores_by_row, softmax
 from quatrope.evaluation import reference
 from quatrope.metrics.scores import grounding, reranking
 
@@ -36,7 +36,7 @@ def main() -> None:
         # The pipeline's second stage is run on its first stage's scores, so that one pass measures both.
         selected = pipe(inputs(rows), verify=False)
         verified = [
-            pipe.verifier.rerank(scene, query.text, in_scene_order(scene, answer), parser=pipe.parser)
+            pipe.verifier.rerank(scene, query.text, scores_by_row(scene, answer), parser=pipe.parser)
             if answer["candidates"]
             else answer
             for (scene, query), answer in zip(rows, selected, strict=True)

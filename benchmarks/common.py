@@ -43,13 +43,6 @@ def inputs(rows: Iterable[Row]) -> list[dict[str, Any]]:
     return [{"scene": scene, "text": query.text, "viewpoint": query.viewpoint} for scene, query in rows]
 
 
-def in_scene_order(scene: Scene, answer: dict[str, Any]) -> np.ndarray:
-    """An answer's scores, one for each object."""
-    scores = np.zeros(len(scene.objects))
-    scores[[scene.row(each["id"]) for each in answer["candidates"]]] = [each["score"] for each in answer["candidates"]]
-    return scores
-
-
 def description_logits(scene: Scene, text: str) -> np.ndarray:
     """A selector that sees no positions: it favours the labels that the sentence names, and the first name most."""
     labels = [normalize(item.label or "") for item in scene.objects]

@@ -48,13 +48,16 @@ def joined(rows: list[Row], count: int) -> tuple[list[Row], list[Row]]:
         labels = [normalize(item.label) for item in whole.objects]
         for scene, query in rows:
             # "Farthest" means something else once there are other rooms.
-            if any(scene is each for each in group) and query.extra["relation"] != "farthest":
-                if all(
+            if (
+                any(scene is each for each in group)
+                and query.extra["relation"] != "farthest"
+                and all(
                     sum(match(normalize(name), label) >= BROADER for label in labels) == 1
                     for name in query.extra["anchor_labels"]
-                ):
-                    alone.append((scene, query))
-                    together.append((whole, replace(query, target_ids=(f"{scene.scene_id} {query.target_ids[0]}",))))
+                )
+            ):
+                alone.append((scene, query))
+                together.append((whole, replace(query, target_ids=(f"{scene.scene_id} {query.target_ids[0]}",))))
     chosen = sorted(Random(0).sample(range(len(alone)), min(count, len(alone))))
     return [alone[row] for row in chosen], [together[row] for row in chosen]
 

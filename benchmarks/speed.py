@@ -24,7 +24,7 @@ TEXT = "the chair closest to the window"
 
 
 def command(*arguments: Any) -> float:
-    """Run `quatrope`, and give its peak memory in GB. A small process starts it, as a child inherits its parent's peak."""
+    """Run `quatrope`, and give its peak memory in GB. A small process starts it, as a peak is inherited."""
     meter = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
     meter += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     program = [sys.executable, "-c", meter, str(Path(sys.executable).with_name("quatrope")), *map(str, arguments)]
@@ -56,7 +56,7 @@ def igre(data: Path, folder: Path) -> None:
 
 @torch.inference_mode()
 def official(data: Path, folder: Path) -> None:
-    """The official way needs no trained weights to be timed: it is given random features, and writes an id and a stop."""
+    """The official way needs no trained weights to be timed: it gets random features, and writes two tokens."""
     rows, rng, pipe = load(data, "nr3d_dev", count=24), np.random.default_rng(0), quatrope.pipeline()
     vectors = ("features", "image_features", "edge_features")
     featured = [
@@ -106,7 +106,8 @@ def verifying(data: Path, folder: Path) -> None:
 
 
 def cold(data: Path, folder: Path) -> None:
-    script = f"from transformers import AutoModelForCausalLM as M, AutoTokenizer as T; M.from_pretrained({SMALL_BACKBONE!r}); T.from_pretrained({SMALL_BACKBONE!r})"
+    script = "from transformers import AutoModelForCausalLM as M, AutoTokenizer as T;"
+    script += f"M.from_pretrained({SMALL_BACKBONE!r}); T.from_pretrained({SMALL_BACKBONE!r})"
     times = fastest(
         lambda: subprocess.run([sys.executable, "-c", script], check=True, capture_output=True),
         lambda: command("ground", ROOM, TEXT),

@@ -55,6 +55,13 @@ def make_answer(
     return answer
 
 
+def scores_by_row(scene: Scene, answer: dict[str, Any]) -> np.ndarray:
+    """[N] an answer's scores, in the scene's order."""
+    scores = np.zeros(len(scene.objects))
+    scores[[scene.row(each["id"]) for each in answer["candidates"]]] = [each["score"] for each in answer["candidates"]]
+    return scores
+
+
 def explain(scene: Scene, answer: dict[str, Any]) -> str:
     def named(object_id: Any) -> str:
         return f"{scene.objects[scene.row(object_id)].label or 'object'} (id {object_id})"

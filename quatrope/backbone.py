@@ -144,9 +144,13 @@ class QuatRoPEPreTrainedModel(SavedModel):
         hub = {name: value for name, value in hub.items() if name not in ("revision", "subfolder")}
         with _quietly():
             loaded, report = (AutoModelForCausalLM if cls.generative else AutoModel).from_pretrained(
-                config.backbone_name, config=backbone, revision=config.backbone_revision or "main", dtype=dtype,
-                output_loading_info=True, **hub,
-            )  # fmt: skip
+                config.backbone_name,
+                config=backbone,
+                revision=config.backbone_revision or "main",
+                dtype=dtype,
+                output_loading_info=True,
+                **hub,
+            )
         if missing := sorted(report["missing_keys"]):
             raise InputError(f"the backbone {config.backbone_name} lacks {len(missing)} weights, such as {missing[0]}")
         model = cls(config, loaded)
@@ -216,7 +220,7 @@ class QuatRoPEPreTrainedModel(SavedModel):
         return self
 
     def save_pretrained(
-        self, save_directory: Source, state_dict: dict[str, Tensor] | None = None, whole: bool = False, **kwargs: Any
+        self, save_directory: Source, *, state_dict: dict[str, Tensor] | None = None, whole: bool = False, **kwargs: Any
     ) -> None:
         """Save the model and its processor: light where the backbone is as it was fetched, else, or if asked, whole."""
         weights = dict(state_dict or self.state_dict())

@@ -84,7 +84,7 @@ class QuatRoPEConfig(VersionedConfig):
             check_choice("the backbone's model type", backbone_config.get("model_type"), BACKBONES)
             backbone_config = AutoConfig.for_model(**backbone_config)
         self.backbone_config: Any = backbone_config or LlamaConfig()
-        check_choice("the backbone's model type", self.backbone_config.model_type, BACKBONES)
+        check_choice("the backbone's model type", getattr(self.backbone_config, "model_type", None), BACKBONES)
         check_choice("position_encoding", position_encoding, ENCODINGS)
         check_choice("layout", layout, LAYOUTS)
         if layout != "question_first" and feature_size is None:

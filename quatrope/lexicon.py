@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -92,7 +93,7 @@ def singular(word: str) -> str:
 
 def plural(name: str) -> str:
     for plural_ending, ending in _IRREGULAR.items():
-        if name.endswith(ending):
+        if name.split()[-1] == ending or (ending == "shelf" and name.endswith(ending)):
             return name.removesuffix(ending) + plural_ending
     if re.search(r"(ch|sh|ss|x)$", name):
         return name + "es"
@@ -102,7 +103,7 @@ def plural(name: str) -> str:
 @lru_cache(maxsize=1 << 14)
 def normalize(name: str) -> str:
     """Lower case and singular, with single spaces: `Office_Chairs` and `officeChair` both give `office chair`."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", name))
     words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"['\u2019]s\b", "", spaced.lower()))
     return " ".join(map(singular, [word for word in words if not word.isdigit()] or words))
 

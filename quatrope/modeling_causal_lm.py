@@ -89,7 +89,8 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
     def _embed(self, input_ids: Tensor) -> Tensor:
         first = self.lm_head.out_features
         embeds = self.get_input_embeddings()(input_ids.clamp(max=first - 1))
-        said = self.id_head.said if self.points else self.model.object_encoder.ids[(input_ids - first).clamp(min=0)]
+        encoder: Any = self.model.object_encoder
+        said = self.id_head.said if self.points else encoder.ids[(input_ids - first).clamp(min=0)]
         return torch.where(input_ids[..., None] >= first, said.to(embeds.dtype), embeds)
 
     def _id_logits(
@@ -122,10 +123,10 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
         logits_to_keep: int = 0,
         **kwargs: Any,
     ) -> QuatRoPECausalLMOutput:
-        """Takes what `QuatRoPEProcessor` gives. A cached step also takes `object_keys`, and all ids so far as `history`.
+        """Takes what the processor gives. A cached step also takes `object_keys`, and all ids so far as `history`.
 
-        With `labels`, the loss is summed over the answer alone and averaged over rows, and `logits` [K, vocabulary] are only
-        those of the K labelled tokens: the prompt's would take most of the time and memory.
+        With `labels`, the loss is summed over the answer alone and averaged over rows, and `logits` [K, vocabulary]
+        are only those of the K labelled tokens: the prompt's would take most of the time and memory.
         """
         history = input_ids if history is None else history
         kwargs |= {"inputs_embeds": self._embed(input_ids), "return_dict": True}

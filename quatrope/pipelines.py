@@ -21,7 +21,7 @@ from .modeling_gverifier import GVerifierModel
 from .modeling_quatrope import QuatRoPEForGrounding
 from .parsing.parser import Parser, default_parser
 from .parsing.tree import Parse
-from .processing import ID_TOKEN, QuatRoPEProcessor
+from .processing import ID_TOKEN, QuatRoPEProcessor, spread
 from .saving import BUNDLED, Source, find_file, push_folder, split_hub_arguments
 from .scenes import Viewpoint, to_scene
 from .scenes.layout import Layout
@@ -92,13 +92,11 @@ class GroundingPipeline(Pipeline):
             if not isinstance(text, list | tuple):
                 inputs = {"scene": scene, "text": text, "viewpoint": viewpoint}
             else:
-                scenes = scene if isinstance(scene, list | tuple) else [to_scene(scene)] * len(text)
-                views = viewpoint if isinstance(viewpoint, list | tuple) else [viewpoint] * len(text)
-                if not len(scenes) == len(views) == len(text):
-                    raise InputError(
-                        f"there are {len(text)} sentences, so a list of scenes or of viewpoints needs as many"
-                    )
-                inputs = [{"scene": s, "text": t, "viewpoint": v} for s, t, v in zip(scenes, text, views, strict=True)]
+                scene = scene if isinstance(scene, list | tuple) else to_scene(scene)
+                inputs = [
+                    dict(zip(("text", "scene", "viewpoint"), row, strict=True))
+                    for row in spread(text, scene, viewpoint)
+                ]
         if not isinstance(inputs, Iterable) or isinstance(inputs, str):
             raise InputError("call the pipeline as pipe(scene=..., text=...)")
         batch_size = kwargs.pop("batch_size", None) or self._batch_size or 32

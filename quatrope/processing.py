@@ -46,6 +46,14 @@ def id_token(row: int) -> str:
     return f"<OBJ{row:03d}>"
 
 
+def spread(texts: Sequence[str], *columns: Any) -> list[tuple[Any, ...]]:
+    """A row for each sentence. A column is a list with a value for each, or one value for them all."""
+    lists = [column if isinstance(column, list | tuple) else [column] * len(texts) for column in columns]
+    if any(len(each) != len(texts) for each in lists):
+        raise InputError(f"there are {len(texts)} sentences, so a list of scenes, viewpoints or labels needs as many")
+    return list(zip(texts, *lists, strict=True))
+
+
 def nearest_neighbors(centers: np.ndarray, count: int) -> np.ndarray:
     """[N, count] by centre, skipping those within a centimetre."""
     apart = np.linalg.norm(centers[:, None] - centers, axis=-1)
@@ -73,8 +81,16 @@ class QuatRoPEProcessor(ProcessorMixin):
         cls, config: QuatRoPEConfig, generative: bool = False, tokenizer: Any = None, **hub: Any
     ) -> QuatRoPEProcessor:
         """The processor for a model with this config, by default with its backbone's tokenizer."""
-        names = ("layout", "feature_size", "image_feature_size", "edge_feature_size", "num_neighbors", "num_object_ids",
-                 "prompt_template", "official_edge_fault")  # fmt: skip
+        names = (
+            "layout",
+            "feature_size",
+            "image_feature_size",
+            "edge_feature_size",
+            "num_neighbors",
+            "num_object_ids",
+            "prompt_template",
+            "official_edge_fault",
+        )
         settings = {name: getattr(config, name) for name in names}
         settings |= {"generative": generative, "first_id_token": config.backbone_config.vocab_size}
         if tokenizer is None:
@@ -110,18 +126,12 @@ class QuatRoPEProcessor(ProcessorMixin):
         """
         if text is None or return_tensors != "pt":
             raise InputError("the processor takes a scene and a text, and returns torch tensors")
-        columns = [scene, viewpoint, target_ids, anchor_ids, answer]
-        if isinstance(text, str):
-            text, columns = [text], [[column] for column in columns]
-        elif scene is not None and not isinstance(scene, list | tuple):
-            columns[0] = [to_scene(scene)] * len(text)
-        columns = [column if isinstance(column, list | tuple) else [column] * len(text) for column in columns]
-        if any(len(column) != len(text) for column in columns):
-            raise InputError(
-                f"there are {len(text)} sentences, so each list of scenes, viewpoints or labels needs as many"
-            )
+        if scene is not None and not isinstance(scene, list | tuple):
+            scene = to_scene(scene)
+        given = (scene, viewpoint, target_ids, anchor_ids, answer)
+        rows: list[Any] = [(text, *given)] if isinstance(text, str) else spread(text, *given)
         encoded = []
-        for sentence, room, view, *labels in zip(text, *columns, strict=True):
+        for sentence, room, view, *labels in rows:
             layout = None if room is None else Layout(to_scene(room), Viewpoint.of(view))
             encoded.append(self.encode(layout, sentence, *labels))
         return self.pad(encoded)
@@ -136,7 +146,7 @@ class QuatRoPEProcessor(ProcessorMixin):
         keep: np.ndarray | None = None,
     ) -> Encoded:
         """One example. `keep` lists the rows to show, which training uses to leave objects out."""
-        text, generative = " ".join(check_text(text).split()), self.settings["generative"]
+        text, generative = check_text(text), self.settings["generative"]
         if layout is None and not generative:
             raise InputError("the selector needs a scene")
         rows = np.arange(len(layout) if layout else 0) if keep is None else keep
@@ -289,7 +299,7 @@ class QuatRoPEProcessor(ProcessorMixin):
 
     def _reply(self, answer: str, rows: np.ndarray) -> list[int]:
         shown = {int(row): place for place, row in enumerate(rows)}
-        ids = []
+        ids: list[int] = []
         for number, piece in enumerate(ID_TOKEN.split(answer)):
             if number % 2 and int(piece) not in shown:
                 raise InputError(f"the answer names {id_token(int(piece))}, which is not in the scene")
@@ -315,7 +325,7 @@ class QuatRoPEProcessor(ProcessorMixin):
             stops = starts + [example[name].shape for example in encoded]
             padded = np.full((len(encoded), *stops.max(axis=0)), fills.get(name, 0), first.dtype)
             for row, example in enumerate(encoded):
-                padded[(row, *map(slice, starts[row], stops[row]))] = example[name]
+                padded[row][tuple(map(slice, starts[row], stops[row]))] = example[name]
             batch[name] = torch.from_numpy(padded)
         return BatchFeature(batch)
 

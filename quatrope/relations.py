@@ -36,7 +36,7 @@ SIDES = ("leftmost", "rightmost", "frontmost", "backmost")
 SIZES = ("largest", "smallest", "tallest", "shortest", "longest")
 ORDERINGS = ("closest", "farthest", *SIDES, "middle", "end", "highest", "lowest", *SIZES, "alone")
 PLACES = ("corner", "center")
-# How a sentence places the speaker: looking at the anchor, standing at it, with their back to it, or with it on one side.
+# How a sentence places the speaker: facing the anchor, at it, with their back to it, or with it on one side.
 VIEWS = ("view_facing", "view_from", "view_back_to", "view_left", "view_right")
 RELATIONS = (*PAIR_RELATIONS, *ORDERINGS, *PLACES, *VIEWS)
 VIEW_DEPENDENT = ("left_of", "right_of", "front_of", "behind", *SIDES)

@@ -64,14 +64,21 @@ def read_weights(source: Source, **hub: Any) -> dict[str, Tensor]:
     return weights
 
 
-def push_folder(folder: Source, repo_id: str, *, private: bool | None = None, token: str | bool | None = None,
-                repo_type: str = "model", **commit: Any) -> str:  # fmt: skip
+def push_folder(
+    folder: Source,
+    repo_id: str,
+    *,
+    private: bool | None = None,
+    token: str | bool | None = None,
+    repo_type: str = "model",
+    **commit: Any,
+) -> str:
     """Upload a folder in one commit, making the repository where needed. Returns the commit's address."""
     api = HfApi(token=token)
     repo_id = api.create_repo(repo_id, private=private, repo_type=repo_type, exist_ok=True).repo_id
     if private and not api.repo_info(repo_id, repo_type=repo_type).private:
         raise InputError(f"{repo_id} exists and is public, and this upload is to be private; choose another name")
-    return api.upload_folder(repo_id=repo_id, folder_path=folder, repo_type=repo_type, **commit)
+    return api.upload_folder(repo_id=repo_id, folder_path=Path(folder), repo_type=repo_type, **commit)
 
 
 class SavedModel(PreTrainedModel):
@@ -144,23 +151,27 @@ class SavedModel(PreTrainedModel):
         return cls.config_class.from_dict(settings)
 
     def load_strictly(self, weights: dict[str, Tensor], present: set[str], source: Source) -> None:
-        own = self.state_dict(keep_vars=True)
+        own, prefix = self.state_dict(keep_vars=True), f"{self.base_model_prefix}."
+        if self.base_model is self and any(name.startswith(prefix) for name in weights):
+            # A base model is read from a model with a head, by leaving the head out.
+            weights = {name.removeprefix(prefix): each for name, each in weights.items() if name.startswith(prefix)}
         # Tied weights are saved under one of their names.
         loaded = {id(own[name]) for name in own if name in weights or name in present}
         faults = [f"{name} is missing" for name, tensor in own.items() if id(tensor) not in loaded]
         faults += [
             f"{name} has the wrong shape" for name in own if name in weights and own[name].shape != weights[name].shape
         ]
+        faults += [f"{name} has no place" for name in weights if name not in own]
         if faults:
             raise InputError(f"{source}: {len(faults)} weights do not fit a {type(self).__name__}: {faults[0]}")
         self.load_state_dict({name: weights[name] for name in own if name in weights}, strict=False)
 
-    def save_pretrained(self, save_directory: Source, push_to_hub: bool = False, **kwargs: Any) -> None:
+    def save_pretrained(self, save_directory: Source, **kwargs: Any) -> None:
         """Write the config, the weights and, where there is none yet, a card."""
         if Path(save_directory).is_file():
             raise InputError(f"{save_directory} is a file; a model is saved as a folder")
         hub = {name: kwargs.pop(name) for name in ("private", "token", "commit_message") if name in kwargs}
-        repo_id = kwargs.pop("repo_id", Path(save_directory).name)
+        push_to_hub, repo_id = kwargs.pop("push_to_hub", False), kwargs.pop("repo_id", Path(save_directory).name)
         super().save_pretrained(save_directory, save_original_format=False, **kwargs)
         if not (card := Path(save_directory, "README.md")).exists():
             self.card().save(card)
@@ -183,7 +194,7 @@ class SavedModel(PreTrainedModel):
         data = ModelCardData(
             library_name="quatrope", tags=["3d-visual-grounding"], base_model=backbone if on_hub else None
         )
-        name = type(self).__name__
+        name = type(self).__name__.removeprefix("FSDP")
         trained_on = getattr(self.config, "trained_on", None)
         history = (
             f"\nTrained on: {'; '.join(trained_on)}. The terms of that data apply to these weights.\n"

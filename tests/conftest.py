@@ -145,7 +145,7 @@ def program():
     def run(name, *arguments, cwd=ROOT, **environment):
         command = [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
         environment = os.environ | {"OMP_NUM_THREADS": "1"} | environment
-        done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=240)
         assert done.returncode == 0, done.stderr[-3000:]
         return done.stdout
 

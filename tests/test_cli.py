@@ -26,8 +26,11 @@ def test_predict_keeps_the_order_and_evaluate_breaks_down(cli, examples, tmp_pat
     report = json.loads(cli("evaluate", *files[:3], tmp_path / "queries.json", "--json")[1])
     assert (report["rows"], report["accuracy"], report["acc@0.5"], report["refused"]) == (6, 5 / 6, 5 / 6, 0)
     assert {name: each["accuracy"] for name, each in report["breakdowns"].items()} == {
-        "hard": 0, "view_dependent": 1, "view_independent": 0.75, "relation=closest": 0,
-    }  # fmt: skip
+        "hard": 0,
+        "view_dependent": 1,
+        "view_independent": 0.75,
+        "relation=closest": 0,
+    }
 
 
 def test_detected_boxes_are_scored_by_overlap(cli, examples, room, tmp_path):

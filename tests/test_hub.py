@@ -125,7 +125,8 @@ PUSH_DATASETS = """
 import sys, quatrope
 from quatrope.cli import main
 out = sys.argv[1]
-span = ["dataset", "span", "--source", "examples/queries.jsonl", "--scenes", "examples/room.json", "--overwrite", "--out", out + "/span"]
+span = ["dataset", "span", "--source", "examples/queries.jsonl", "--scenes", "examples/room.json"]
+span += ["--overwrite", "--out", out + "/span"]
 assert main(["dataset", "rooms", "--rooms", "3", "--out", out + "/rooms", "--push-to-hub", "lab/rooms"]) == 0
 assert main([*span, "--push-to-hub", "lab/span"]) == 0
 assert main([*span, "--push-to-hub", "lab/rooms"]) == 1

@@ -1,5 +1,6 @@
 """The `quatrope` command. Each subcommand reads and checks its input before it imports torch."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from .arguments import build_parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may have letters that the terminal lacks
     from . import commands  # numpy is not needed for --help
 
     try:

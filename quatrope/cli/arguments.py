@@ -17,10 +17,11 @@ class _Parser(ArgumentParser):
 def _viewpoint(text: str) -> dict[str, Any]:
     try:
         x, y, z, *facing = map(float, text.split(","))
-        (facing_or_none,) = facing or [None]
+        if len(facing) > 1:
+            raise ValueError
     except ValueError:
         raise ArgumentTypeError("expected X,Y,Z or X,Y,Z,FACING, with FACING in radians") from None
-    return {"position": [x, y, z], "facing": facing_or_none}
+    return {"position": [x, y, z], "facing": facing[0] if facing else None}
 
 
 def _positive(text: str) -> int:

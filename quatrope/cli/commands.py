@@ -81,7 +81,7 @@ def scene(options: Namespace) -> None:
 def _checked_rows(
     options: Namespace, scenes: Mapping[str, Scene], check: Callable[[str, Query], None], check_objects: bool
 ) -> tuple[Callable[[], Iterator[tuple[Scene, Query]]], int, Mapping[str, int]]:
-    """Read the queries through once, so that a bad last row fails before the model loads. They are not kept in memory."""
+    """Read the queries through once, so that a bad last row fails before the model loads. They are not kept."""
     source = Path(options.queries)
     # A pipe can be read only once.
     held = list(placed_queries(source)) if source.exists() and not source.is_file() and not source.is_dir() else None

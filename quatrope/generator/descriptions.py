@@ -66,7 +66,9 @@ class Describer:
         self.rows = np.arange(len(layout))
         self.things = [row for row, label in enumerate(layout.labels) if label not in (*STRUCTURE, "object")]
         self.pairs = Pairs.of(layout, self.rows[:, None], self.rows[None])
-        self.salience = layout.sizes.max(axis=1).clip(0.3, 1.2) / [len(self.group(row)) ** 1.5 for row in self.rows]
+        self.salience = layout.sizes.max(axis=1).clip(0.3, 1.2) / [
+            len(self.group(row)) ** 1.5 for row in range(len(layout))
+        ]
         self._degrees: dict[str, np.ndarray] = {}
         self._view: Relation | None = None
         self._sight: np.ndarray | None = None
@@ -238,7 +240,8 @@ class Describer:
         return statement
 
     def _ordered(self, kind: str, target: int, rivals: np.ndarray) -> Statement | None:
-        relation, anchors, mentioned = Relation(kind), [], []
+        relation, anchors = Relation(kind), []
+        mentioned: list[int] = []
         if kind in ("closest", "farthest"):
             allowed = self._others(target) & np.isin(self.rows, self.things)
             table = distance_measure(kind, self.pairs.distance)
@@ -275,7 +278,7 @@ class Describer:
         return []
 
     def _choose_view(self, target: int) -> list[int]:
-        single = [len(self.group(row)) == 1 and self.layout.sizes[row].max() > 0.7 for row in self.rows]
+        single = [len(self.group(row)) == 1 and self.layout.sizes[row].max() > 0.7 for row in range(len(self.rows))]
         row = self._pick(self._others(target) & np.isin(self.rows, self.things) & single)
         if row is None or self.layout.eye is not None:
             return []

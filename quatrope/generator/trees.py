@@ -11,8 +11,8 @@ from . import phrases
 
 WEIGHTS = dict.fromkeys(phrases.PREDICATES, 1.0) | {
     "proximity": 12, "closest": 8, "farthest": 4, "on": 7, "supporting": 5, "leftmost": 5, "rightmost": 5, "left_of": 4,
-    "right_of": 4, "above": 4, "under": 3, "below": 2, "between": 4, "front_of": 3, "behind": 3, "middle": 3, "corner": 3,
-    "inside": 2, "against": 2, "largest": 2, "smallest": 2, "highest": 2, "lowest": 2, "end": 1.5,
+    "right_of": 4, "above": 4, "under": 3, "below": 2, "between": 4, "front_of": 3, "behind": 3, "middle": 3,
+    "corner": 3, "inside": 2, "against": 2, "largest": 2, "smallest": 2, "highest": 2, "lowest": 2, "end": 1.5,
 }  # fmt: skip
 
 

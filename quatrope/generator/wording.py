@@ -55,9 +55,15 @@ class Writer:
         rng, view = self.rng, self.parse.view
         sided = any(relation.type in (*SIDES, "left_of", "right_of", "middle") for relation in self.target.relations)
         first_anchor = next((relation.anchors[0] for relation in self.target.relations if relation.anchors), None)
-        if view is None and first_anchor and rng.random() < 0.25 and not self.target.relations[0].converse:
-            if self.target.relations[0].type in ("left_of", "right_of", "behind") and not first_anchor.relations:
-                view = self.parse.view = Relation("view_facing", [first_anchor])
+        if (
+            view is None
+            and first_anchor
+            and rng.random() < 0.25
+            and not self.target.relations[0].converse
+            and self.target.relations[0].type in ("left_of", "right_of", "behind")
+            and not first_anchor.relations
+        ):
+            view = self.parse.view = Relation("view_facing", [first_anchor])
         if rng.random() < 0.015:
             return self.fill(f"{rng.choice(phrases.PREAMBLES)} (,|.|and)") + self.write()
         if view is not None:
@@ -306,8 +312,11 @@ class Writer:
             early = [relations.pop(0)] if len(relations) > 1 and rng.random() < 0.3 else []
             if target.name == "object" and not early and not attributes and rng.random() < 0.3:
                 self.named.append(target)
-                return [Word(choose("(what|it|something)", self.rng), "noun", target), *self._said_of(relations[0]),
-                        *self._follow_ups([], relations[1:])]  # fmt: skip
+                return [
+                    Word(choose("(what|it|something)", self.rng), "noun", target),
+                    *self._said_of(relations[0]),
+                    *self._follow_ups([], relations[1:]),
+                ]
             subject = self.fill("(the|the|the|this|this|the (correct|target|desired|chosen)|your|a)")
             subject += self._phrase(target, attributes, early)
             subject += self.fill("(||||||||you want|you are looking for|i mean|in question|to pick|we need)")
@@ -336,9 +345,11 @@ class Writer:
             words = self.fill("(find|locate|look for|there is|go to|first find|start at|you will see|see|spot)")
             words += self._anchor(anchor, indefinite=True) + self.fill("(.|.|,|, then|and|and then|. now)")
             if first.converse or self.rng.random() < 0.6:
-                return words + self.fill("(pick|choose|select|it is|you want|take|find) the") + self._phrase(
-                    self.target, attributes, relations
-                )  # fmt: skip
+                return (
+                    words
+                    + self.fill("(pick|choose|select|it is|you want|take|find) the")
+                    + self._phrase(self.target, attributes, relations)
+                )
             words += self.fill("the") + self._phrase(self.target, attributes, [])
             return words + self._said_of(first) + self._follow_ups([], relations[1:])
         if first.converse:
@@ -389,7 +400,7 @@ def misspell(word: str, rng: Random) -> str:
 
 
 def write(parse: Parse, rng: Random, held_out: bool = False) -> list[Word]:
-    """The words of a sentence that states `parse`: in wording for training, or with `held_out` in wording kept from it."""
+    """A sentence that states `parse`: in wording for training, or with `held_out` in wording kept from it."""
     view = parse.view
     while True:
         parse.view = view

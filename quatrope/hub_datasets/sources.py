@@ -4,6 +4,7 @@ A file's kind is told from its fields. Every reader gives rows of the one schema
 """
 
 import ast
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,8 +23,8 @@ Placed = Iterator[tuple[str, Any]]
 
 VIEW_WORDS = frozenset("front behind back right left facing leftmost rightmost looking across".split())
 EXPECTED = (
-    "queries (scene_id, text), or a file of ScanRefer, Nr3D, Sr3D, Multi3DRefer, ScanQA, SQA3D, grounded scene captions,"
-    " ASR or Chat-Scene annotations"
+    "queries (scene_id, text), or a file of ScanRefer, Nr3D, Sr3D, Multi3DRefer, ScanQA, SQA3D,"
+    " grounded scene captions, ASR or Chat-Scene annotations"
 )
 
 
@@ -38,10 +39,8 @@ def _integer(value: Any, name: str) -> int:
 def _list(value: Any, name: str) -> list[Any]:
     """A list, which a table writes as a Python literal."""
     if isinstance(value, str) and len(value) < 10_000:
-        try:
+        with contextlib.suppress(ValueError, SyntaxError, RecursionError, MemoryError):
             value = ast.literal_eval(value)
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
-            pass
     if not isinstance(value, list):
         raise InputError(f"{name} must be a list, not {value!r:.40}")
     return value
@@ -158,12 +157,12 @@ def _prompted(record: Row) -> Row:
         "prompt": record["prompt"],
         "answers": [str(each) for each in answers] or None,
     }
-    if quoted := re.search(r'["\u201c](.+)["\u201d]', str(record["prompt"]), re.DOTALL):
-        if "obj_id" in record and all(re.fullmatch(r"<OBJ\d+>\.?", str(each)) for each in answers):
-            row |= {"text": quoted[1], "target_ids": [_integer(record["obj_id"], "obj_id")]}
-            row["source"] = (
-                "asr" if "ref_captions" in record and quoted[1].lower().startswith("the object") else "chat_scene"
-            )
+    quoted = re.search(r'["\u201c](.+)["\u201d]', str(record["prompt"]), re.DOTALL)
+    if quoted and "obj_id" in record and all(re.fullmatch(r"<OBJ\d+>\.?", str(each)) for each in answers):
+        row |= {"text": quoted[1], "target_ids": [_integer(record["obj_id"], "obj_id")]}
+        row["source"] = (
+            "asr" if "ref_captions" in record and quoted[1].lower().startswith("the object") else "chat_scene"
+        )
     return row
 
 
@@ -250,7 +249,9 @@ def placed_queries(source: PathLike, split: str | None = None, prefer: str = "te
                 fields = to_record(record, "a query", ()).keys()
                 kind = next((each for each in _KINDS if fields >= set(each[0])), None)
                 if kind is None:
-                    raise InputError(f"expected {EXPECTED}; found the fields {', '.join(list(fields)[:8])}")
+                    nearest = min((set(each[0]) - fields for each in _KINDS), key=len)
+                    found = f"found the fields {', '.join(list(fields)[:8])}"
+                    raise InputError(f"the row lacks {', '.join(sorted(nearest))}: expected {EXPECTED}; {found}")
             record = to_record(record, "the row", kind[0])
             query = Query.from_dict({"scene_id": record.get("scene_id")} | kind[1](record))
         yield place, query
@@ -259,7 +260,7 @@ def placed_queries(source: PathLike, split: str | None = None, prefer: str = "te
 
 
 def read_queries(source: PathLike, split: str | None = None) -> Iterator[Query]:
-    """Stream the queries of a file, a built dataset's folder or a Hub id. The default split is test, else validation."""
+    """Stream the queries of a file, a built dataset's folder or a Hub id. By default: test, else validation."""
     return (query for _, query in placed_queries(source, split))
 
 

@@ -105,7 +105,7 @@ def _inverse_query(target: str, relation: Relation) -> str:
 
 
 def _statements(query: Query) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """Each sentence with known targets. A caption gives each of its sentences, about the first objects that it names."""
+    """Each sentence with known targets. Each sentence of a caption is about the first objects that it names."""
     if "phrases" not in query.extra:
         yield query.text, query.target_ids or ()
         return

@@ -14,7 +14,7 @@ def _as_json(value: Any) -> str:
 
 
 class RowMetric(evaluate.Metric):
-    """A metric whose rows may be answers, ids or lists of ids. They are kept as JSON, as no one schema fits them all."""
+    """A metric whose rows may be answers, ids or lists of ids. No one schema fits them, so they are kept as JSON."""
 
     columns: tuple[str, ...] = ("predictions", "references")
 
@@ -36,4 +36,4 @@ class RowMetric(evaluate.Metric):
         self.add_batch(**{f"{name.removesuffix('s')}s": [value] for name, value in row.items()})
 
     def _compute(self, **inputs: Any) -> dict[str, float]:
-        return self.score(*([json.loads(row) for row in inputs.pop(name)] for name in self.columns), **inputs)
+        return self.score(**inputs | {name: [json.loads(row) for row in inputs[name]] for name in self.columns})

@@ -145,7 +145,7 @@ def ranking(
 def reranking(
     predictions: Sequence[Any], references: Sequence[Any], baselines: Sequence[Any], k: int | Sequence[int] = (1, 3, 5)
 ) -> dict[str, float]:
-    """`mended` is the share of the baseline's errors that are now right, and `kept` of its right answers that still are."""
+    """`mended` is the share of the baseline's errors now right, and `kept` of its right answers still right."""
     tally = Tally()
     for prediction, reference, baseline in zip(predictions, references, baselines, strict=True):
         after, before = _ranking_row(prediction, reference, k), _ranking_row(baseline, reference, k)

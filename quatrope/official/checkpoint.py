@@ -1,4 +1,4 @@
-"""Convert the official QuatRoPE `.pth` into a model folder that computes what the official code does, faults included."""
+"""Convert the official QuatRoPE `.pth` into a model that computes what the official code does, faults included."""
 
 import re
 from collections import OrderedDict
@@ -62,7 +62,7 @@ def convert_checkpoint(
     layout: str = "3dgraphllm",
     num_neighbors: int = 2,
 ) -> None:
-    """Write a model to `out`. It is whole where the checkpoint has retrained the backbone's embeddings, as the official ones have."""
+    """Write a model to `out`. It is saved whole, since the checkpoint retrains the backbone's embeddings."""
     with atomic_folder(out) as folder:
         template, official = _prompt_template(prompts), _official_weights(checkpoint)
         if layout == "3dgraphllm" and "edge_proj.0.weight" not in official:

@@ -1,5 +1,6 @@
 """Chat-Scene's and 3DGraphLLM's `.pt` files of boxes and features, as scenes."""
 
+import os
 import pickle
 from collections.abc import Sequence
 from dataclasses import replace
@@ -65,7 +66,7 @@ def read_feature_scenes(
         image_features: `*_videofeats.pt`.
         edge_features: `*_gnn_feats_<k>.pt`.
     """
-    files = [Path(path) for path in (paths if isinstance(paths, list | tuple) else [paths])]
+    files = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     others = [path for path in files if path.suffix != ".pt"]
     scenes = read_scenes(others) if others else {}
     for path in files:

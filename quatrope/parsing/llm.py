@@ -24,7 +24,7 @@ KEY_VARIABLE = "QUATROPE_LLM_API_KEY"
 
 INSTRUCTIONS = f"""You turn a description of one object in a room into JSON, and reply with that JSON alone.
 The reply is {{"target": ENTITY or null, "view": RELATION or null}}.
-ENTITY is {{"name": singular noun, "attributes": [words], "relations": [RELATION], "plural": true if several are meant}}.
+ENTITY is {{"name": singular noun, "attributes": [words], "relations": [RELATION], "plural": true if several}}.
 RELATION is {{"type": TYPE, "anchors": [ENTITY], "negated": bool, "rank": 2 for "second", and so on}}. It reads as
 "the entity is TYPE the anchors". Leave out what is empty or false. Name an unnamed target "object".
 TYPE is one of: {", ".join(name for name in RELATIONS if name not in VIEWS)}.

@@ -139,7 +139,7 @@ class TaggerModel(SavedModel):
     def forward(
         self, input_ids: Tensor, gram_ids: Tensor, word_flags: Tensor, lengths: Tensor, labels: Tensor | None = None
     ) -> TaggerOutput:
-        """`labels` [B, T, 10] holds a word's tag, type, rank, three flags, whether it is the target, and three pointers."""
+        """`labels` [B, T, 10] holds a word's tag, type, rank, three flags, target mark and three pointers."""
         places = torch.arange(input_ids.shape[1], device=input_ids.device)
         padding = places >= lengths[:, None]
         if self.training:

@@ -93,7 +93,7 @@ def scene_from_boxes(
     objects = []
     for row, (box, fields) in enumerate(zip(boxes, columns, strict=True)):
         with located(f"box {row}"):
-            objects.append(SceneObject(center=box[:3], size=box[3:6], **{"id": row} | fields))
+            objects.append(SceneObject.from_dict({"id": row, "center": box[:3], "size": box[3:6]} | fields))
     return settle_boxes(scene_id, objects, up, scale)
 
 
@@ -181,5 +181,9 @@ def scene_from_points(
             raise InputError(f"instance {number} has no points; leave it out")
         center, size = bounding_box(frame.points_from_file(points[rows]))
         color = None if colors is None else colors[rows].mean(axis=0).round()
-        objects.append(SceneObject(center=center.round(6), size=size.round(6), color=color, **{"id": number} | fields))
+        objects.append(
+            SceneObject.from_dict(
+                {"id": number, "center": center.round(6), "size": size.round(6), "color": color} | fields
+            )
+        )
     return Scene(scene_id, objects, frame, picture)

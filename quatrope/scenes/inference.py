@@ -40,13 +40,15 @@ def _by_height(height: float) -> float:
 
 def scale_of_boxes(sizes: np.ndarray, labels: Sequence[str | None], height: float, stated_metres: bool) -> float:
     """Metres in a unit, by how large the known objects are. A format that states metres is doubted less readily."""
-    rows, typical = _typical(labels)
+    if stated_metres and height <= TALLEST_ROOM:
+        return 1.0
+    rows, typical = _typical([label if size.any() else None for label, size in zip(labels, sizes, strict=True)])
     if not rows:
         usual = float(np.median(sizes.max(axis=1)))
         in_metres = usual < 15 if stated_metres or height <= TALLEST_ROOM else usual < 1.5
         return 1.0 if in_metres else _by_height(height)
     ratio = float(np.median((sizes[rows].max(axis=1) + 1e-6) / typical.max(axis=1)))
-    if 0.05 < ratio < 2.3 or (2.3 <= ratio < 15 and (height < 4.5 or (stated_metres and height <= TALLEST_ROOM))):
+    if 0.05 < ratio < 2.3 or (2.3 <= ratio < 15 and height < 4.5):
         return 1.0
     for scale in (0.001, 0.01, 0.0254, 0.3048):
         if len(rows) >= 3 and abs(math.log(ratio * scale)) < 0.3:

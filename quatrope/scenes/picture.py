@@ -21,7 +21,8 @@ INKS = {
 _EDGES = [(corner, corner | bit) for corner in range(8) for bit in (1, 2, 4) if not corner & bit]
 _POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
 _STYLE = """
-body { margin: 0; font: 15px/1.4 system-ui, sans-serif; color: #1f2937; background: white; display: flex; height: 100vh }
+body { margin: 0; font: 15px/1.4 system-ui, sans-serif; color: #1f2937; background: white }
+body { display: flex; height: 100vh }
 aside { width: 19em; padding: 0 1.2em; overflow: auto; overflow-wrap: anywhere; border-right: 1px solid #e5e7eb }
 main { flex: 1; min-width: 0 } h1 { font-size: 1.2em } p { white-space: pre-line }
 table { width: 100%; border-collapse: collapse } th, td { text-align: left; padding: .2em .4em .2em 0 }
@@ -84,16 +85,26 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
             name + (f" {scores[row]:.2f}" if role in ("answer", "candidates") else "")
             for name, row in zip(names, rows, strict=True)
         ]
-        x, y, z = np.array([np.subtract(item.center, origin) + (0, 0, item.size[2] / 2) for item in items]).T
+        x, y, z = np.array([np.add(item.center, (0, 0, item.size[2] / 2)) - origin for item in items]).T
         crowded = role == "structure" or (role == "objects" and len(rows) > 40)
         traces.append(
             go.Scatter3d(
-                x=x, y=y, z=z, mode="markers" if crowded else "markers+text", text=texts, name=f"{role} labels", legendgroup=role,
-                hovertext=[f"{text} (id {escape(str(item.id), quote=False)})" for text, item in zip(texts, items, strict=True)],
-                hoverinfo="text", showlegend=False, marker={"size": 2, "color": ink},
+                x=x,
+                y=y,
+                z=z,
+                mode="markers" if crowded else "markers+text",
+                text=texts,
+                name=f"{role} labels",
+                legendgroup=role,
+                hovertext=[
+                    f"{text} (id {escape(str(item.id), quote=False)})" for text, item in zip(texts, items, strict=True)
+                ],
+                hoverinfo="text",
+                showlegend=False,
+                marker={"size": 2, "color": ink},
                 textfont={"color": ink, "size": 11 if role == "objects" else 15},
             )
-        )  # fmt: skip
+        )
     if chosen and anchors:
         ties = [np.array([scene.objects[row].center for row in (chosen[0], anchor)]) - origin for anchor in anchors]
         traces.append(_lines(ties, "relations", INKS["anchors"], 6, "dash"))
@@ -107,15 +118,20 @@ def page(scene: Scene, answer: dict[str, Any] | None = None, title: str = "", ex
     plot = figure(scene, answer).to_html(
         full_html=False, include_plotlyjs=True, div_id="room", config={"displaylogo": False}
     )
-    rows = "".join(
-        f"<tr class={'chosen' if each['id'] in answer['object_ids'] else 'other'}><td>{escape(str(each['id']))}"
-        f"<td>{escape(each['label'] or '')}<td>{each['score']:.2f}"
-        for each in answer["candidates"][:SHOWN_CANDIDATES]
-    ) if answer else ""  # fmt: skip
+    rows = (
+        "".join(
+            f"<tr class={'chosen' if each['id'] in answer['object_ids'] else 'other'}><td>{escape(str(each['id']))}"
+            f"<td>{escape(each['label'] or '')}<td>{each['score']:.2f}"
+            for each in answer["candidates"][:SHOWN_CANDIDATES]
+        )
+        if answer
+        else ""
+    )
     table = f"<table><tr><th>id<th>label<th>score{rows}</table>" if rows else ""
     title = escape(title or scene.scene_id)
     return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         f'<link rel="icon" href="data:,"><title>{title}</title><style>{_STYLE}</style>'
         f"<aside><h1>{title}</h1><p>{escape(explanation)}</p>{table}</aside><main>{plot}</main></html>"
     )

@@ -34,7 +34,7 @@ def _floor_and_ceiling(surface: Surfels) -> tuple[float, np.ndarray, np.ndarray]
         return float(np.quantile(heights, 0.01)), nothing, nothing
     on_floor = (heights < floor + 0.04) | (level & (heights < floor + 0.12))
     high = np.where(levels > floor + 2.1, counts, 0)
-    return floor, on_floor, (heights > levels[high.argmax()] - 0.1) if high.max() * surface.spacing**2 > 1 else nothing
+    return floor, on_floor, (heights > levels[high.argmax()] - 0.1) if high.max() > 0.2 * on_floor.sum() else nothing
 
 
 def _room_heading(surface: Surfels) -> float:
@@ -156,7 +156,8 @@ def propose(cloud: Cloud, limit: int = MAX_PROPOSALS) -> list[SceneObject]:
     if not objects:
         raise InputError("the scan has no objects: nothing stands out from its floor and walls")
     boxes = np.array([(*turn(item.center, -yaw), *item.size) for item in objects])
-    remaining, kept = np.array(merits), []
+    remaining = np.array(merits)
+    kept: list[SceneObject] = []
     while len(kept) + len(structure) < limit and remaining.max() > 0.02:
         best = int(remaining.argmax())
         kept.append(replace(objects[best], score=round(min(1.0, float(remaining[best])), 3)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,8 +15,10 @@ MAX_TEXT_CHARACTERS = 1000
 
 
 def check_text(text: Any) -> str:
+    """The sentence with plain letters and single spaces."""
     if not isinstance(text, str):
         raise InputError(f"the sentence must be text, not {text!r:.40}")
+    text = " ".join(unicodedata.normalize("NFKC", text).encode(errors="replace").decode().split())
     if len(text) > MAX_TEXT_CHARACTERS:
         raise InputError(f"the sentence has {len(text):,} characters, and the limit is {MAX_TEXT_CHARACTERS:,}")
     if not re.search(r"[^\W_]", text):
@@ -54,7 +57,7 @@ class Query:
     def from_dict(cls, value: Any) -> Query:
         record = to_record(value, "a query", ("scene_id", "text"))
         return cls(
-            scene_id=str(to_id(record.pop("scene_id"), "scene_id")),
+            scene_id=str(to_id(record.pop("scene_id"), "scene_id")).strip(),
             text=check_text(record.pop("text")),
             target_ids=_ids(record.pop("target_ids"), "target_ids") if "target_ids" in record else None,
             anchor_ids=_ids(record.pop("anchor_ids", []), "anchor_ids"),

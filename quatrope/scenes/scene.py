@@ -186,7 +186,7 @@ class Scene:
         for number, item in enumerate(record["objects"], 1):
             with located(f"object {number}"):
                 objects.append(SceneObject.from_dict(item))
-        return cls(str(to_id(record.get("scene_id", default_id), "scene_id")), objects)
+        return cls(str(to_id(record.get("scene_id", default_id), "scene_id")).strip(), objects)
 
     def to_dict(self) -> dict[str, Any]:
         return {"scene_id": self.scene_id, "objects": [item.to_dict() for item in self.objects]}

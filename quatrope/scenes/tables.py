@@ -9,6 +9,8 @@ from ..errors import InputError
 from .files import PathLike, open_text
 
 HEADER_WITHIN = 30
+# The first cell of a row that a spreadsheet adds below the data.
+SUMMARIES = ("total", "totals", "subtotal", "grand_total", "sum", "mean", "average")
 
 
 def column_name(cell: str) -> str:
@@ -19,7 +21,7 @@ def column_name(cell: str) -> str:
 def table_rows(
     path: PathLike, is_header: Callable[[list[str]], bool], expected: str
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place and its non-empty cells by `column_name`. The header is the first line that `is_header` accepts."""
+    """Each row's place and its filled cells by `column_name`, under the first line that `is_header` accepts."""
     with open_text(path) as file:
         opening = list(itertools.islice(file, HEADER_WITHIN))
         headers = (
@@ -41,7 +43,9 @@ def table_rows(
                 place, cells = f"{path}, line {start + 1 + reader.line_num}", [cell.strip() for cell in cells]
                 if not any(cells) or list(map(column_name, cells)) == names:
                     continue
-                if cells[0].startswith("#") and not any(cells[1:]):
+                if cells[0].startswith(("#", "```")) and not any(cells[1:]):
+                    continue
+                if column_name(cells[0]) in SUMMARIES:
                     continue
                 if any(cells[len(names) :]):
                     raise InputError(

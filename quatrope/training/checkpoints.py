@@ -27,6 +27,11 @@ from .recipe import Recipe
 _WHOLE = StateDictOptions(full_state_dict=True, cpu_offload=True, ignore_frozen_params=True, strict=False)
 
 
+def whole_weights(model: nn.Module) -> dict[str, Any]:
+    """All weights under their plain names, gathered on the main process however the model is wrapped or sharded."""
+    return get_model_state_dict(model, options=StateDictOptions(full_state_dict=True, cpu_offload=True))
+
+
 class Checkpoints:
     """`OUT/checkpoint/` holds the recipe and the last good state of a run, until the model is written to `OUT`."""
 

@@ -50,7 +50,7 @@ def _mistaken(size: tuple[float, ...], rng: Random) -> str:
 
 def roughened(scene: Scene, rng: Random, label_noise: float) -> Scene:
     """Drop optional inputs, so that their absence is learned; in a share `label_noise` of rooms, mislabel some."""
-    changes: dict[str, None] = {
+    changes: dict[str, Any] = {
         name: None for name, chance in (("color", 0.04), ("features", 0.1)) if rng.random() < chance
     }
     wrong = rng.uniform(0.1, 0.4) if rng.random() < label_noise else 0

@@ -9,18 +9,18 @@ from torch import Tensor
 
 from ..backbone import is_backbone_weight
 from ..errors import InputError
+from ..evaluation import Row
 from ..generator import generate
 from ..generator.questions import captions, groundings, questions
 from ..modeling_causal_lm import QuatRoPEForCausalLM
 from ..modeling_quatrope import QuatRoPEForGrounding
 from ..processing import IGNORED, Encoded
 from ..saving import BUNDLED
-from ..scenes import Query, Scene
+from .calibration import calibrate
 from .examples import training_example
 from .recipe import Recipe
 from .stream import Stream
 
-Row = tuple[Scene, Query]
 SENTENCES_A_ROOM = 4
 
 
@@ -32,6 +32,7 @@ class SelectTask:
         self.model = self._model(frozen_dtype)
         self.processor = self.model.processor
         self.stream = Stream(recipe, rows, self.generate, per_room=SENTENCES_A_ROOM)
+        self.calibration = Random(0).sample(held_out, min(len(held_out), recipe.calibration_rows))
         self.validation = [
             training_example(self.processor, *row, None, None, 0) for row in self.stream.validation(held_out)
         ]
@@ -83,6 +84,8 @@ class SelectTask:
             weights = {name: tensor if is_backbone_weight(name) else tensor.half() for name, tensor in weights.items()}
         self.model.record_training(self.recipe.sources)
         self.model.save_pretrained(folder, state_dict=weights)
+        if not self.model.generative and (settings := calibrate(folder, self.calibration)):
+            print(f"calibrated: {settings}")
 
 
 class GenerateTask(SelectTask):

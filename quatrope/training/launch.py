@@ -7,10 +7,11 @@ import torch
 from accelerate import Accelerator, DistributedType
 
 from ..errors import InputError
+from ..evaluation import Row
 from ..hub_datasets.sources import Joiner, placed_queries
 from ..official.features import read_feature_scenes
 from .checkpoints import Checkpoints
-from .grounding import GenerateTask, Row, SelectTask
+from .grounding import GenerateTask, SelectTask
 from .loop import Task, make_accelerator, train
 from .parsing import ParseTask
 from .recipe import Recipe, recipe_from_arguments
@@ -59,7 +60,17 @@ def run(recipe: Recipe) -> dict[str, float]:
     """Train, or resume, and write the model to `recipe.out`. Returns the last validation."""
     accelerator = make_accelerator(recipe)
     checkpoints = Checkpoints(recipe, accelerator)
-    return train(make_task(recipe, accelerator), recipe, accelerator, checkpoints)
+    task, is_main = make_task(recipe, accelerator), accelerator.is_main_process
+    weights, report = train(task, recipe, accelerator, checkpoints)
+    # DDP's wrapper must go before its process group does, or freeing it can deadlock.
+    accelerator.free_memory()
+    accelerator.end_training()
+    if is_main:
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise InputError("the last step made weights that are not finite; lower learning_rate")
+        checkpoints.finish(lambda folder: task.save(folder, weights))
+        print(f"wrote {recipe.out}")
+    return report
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

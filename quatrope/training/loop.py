@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from ..errors import InputError
 from ..hardware import best_device, fast_dtype
-from .checkpoints import Checkpoints
+from .checkpoints import Checkpoints, whole_weights
 from .recipe import Recipe
 
 
@@ -35,7 +35,7 @@ def make_accelerator(recipe: Recipe) -> Accelerator:
         mixed_precision="bf16" if bf16 else "no",
         log_with=recipe.log_with or None,
         project_dir=os.path.join(recipe.out, "logs"),
-        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=recipe.task == "generate")],
     )
     if recipe.batch_size % accelerator.num_processes:
         raise InputError(
@@ -74,8 +74,10 @@ def validate(task: Task, model: Any, recipe: Recipe, accelerator: Accelerator) -
     return {"validation_loss": loss / rows, "validation_accuracy": correct / rows, "validation_rows": rows}
 
 
-def train(task: Task, recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints) -> dict[str, float]:
-    """Train, or resume, and write the model to `recipe.out`. Returns the last validation."""
+def train(
+    task: Task, recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints
+) -> tuple[dict[str, Tensor], dict[str, float]]:
+    """Train, or resume. Returns the weights, which only the main process is sure to have, and the last validation."""
     learning = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(learning, recipe.learning_rate, betas=(0.9, 0.98), weight_decay=recipe.weight_decay)
     model, optimizer = accelerator.prepare(task.model.train(), optimizer)
@@ -105,7 +107,7 @@ def train(task: Task, recipe: Recipe, accelerator: Accelerator, checkpoints: Che
         norm = accelerator.clip_grad_norm_(model.parameters(), recipe.clip)
         if not (loss.isfinite() and norm.isfinite()):
             raise InputError(
-                f"the loss or its gradient is not finite at step {step + 1}, so the run has stopped; lower learning_rate."
+                f"stopped at step {step + 1}, as the loss or its gradient is not finite; lower learning_rate."
                 f" {checkpoints.folder} keeps the last good checkpoint, if one was made"
             )
         # Saved before the update, so that these weights have just proved finite.
@@ -126,13 +128,4 @@ def train(task: Task, recipe: Recipe, accelerator: Accelerator, checkpoints: Che
                 progress.write(f"step {step + 1}: " + ", ".join(f"{key} {value:.5g}" for key, value in report.items()))
         accelerator.log(logs, step=step + 1)
 
-    weights = accelerator.get_state_dict(model)
-    if accelerator.is_main_process:
-        if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise InputError(
-                "the last step made weights that are not finite, so no model was written; lower learning_rate"
-            )
-        checkpoints.finish(lambda folder: task.save(folder, weights))
-        print(f"wrote {recipe.out}")
-    accelerator.end_training()
-    return report
+    return whole_weights(model), report

@@ -22,9 +22,9 @@ RECIPES = Path(__file__).parent / "recipes"
 class Lora(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    r: int = Field(16, gt=0)
-    lora_alpha: float = Field(32, gt=0)
-    lora_dropout: float = Field(0.0, ge=0, lt=1)
+    r: int = Field(default=16, gt=0)
+    lora_alpha: float = Field(default=32, gt=0)
+    lora_dropout: float = Field(default=0.0, ge=0, lt=1)
 
 
 class Recipe(BaseModel):
@@ -69,6 +69,7 @@ class Recipe(BaseModel):
     save_every: int = Field(100, gt=0)
     validate_every: int = Field(500, gt=0)
     validation_rows: int = Field(256, ge=0)
+    calibration_rows: int = Field(1000, ge=0)
     log_with: list[str] = []
     half: bool = False
 
@@ -89,7 +90,7 @@ class Recipe(BaseModel):
             raise ValueError("generated is 1, so the queries would go unused; lower it")
         if self.task == "parse" and self.generated < 1:
             raise ValueError("the parser learns from generated sentences only")
-        settings = {"verify": GVerifierConfig, "parse": TaggerConfig}.get(self.task, QuatRoPEConfig)
+        settings: Any = {"verify": GVerifierConfig, "parse": TaggerConfig}.get(self.task, QuatRoPEConfig)
         if unknown := set(self.config) - set(inspect.signature(settings.__init__).parameters):
             raise ValueError(f"config.{min(unknown)}: unknown key")
         if unknown := set(self.relations or ()) - (set(RELATIONS) - set(VIEWS) | {"color"}):
@@ -114,7 +115,7 @@ class Recipe(BaseModel):
     def identity(self) -> dict[str, Any]:
         """The settings that shape the weights. A run resumes only where these are the same."""
         free = {"out", "threads", "precision", "micro_batch_size", "gradient_checkpointing", "log_with", "save_every"}
-        return self.model_dump(exclude=free | {"validate_every", "validation_rows"})
+        return self.model_dump(exclude=free | {"validate_every", "validation_rows", "calibration_rows"})
 
 
 def recipe_names() -> list[str]:

@@ -87,7 +87,7 @@ def labelled_triples(rows: list[tuple[Scene, Query]], feature_size: int | None) 
 
 
 def with_negatives(triple: Triple, rng: Random) -> list[tuple[str, int, int, np.ndarray, float]]:
-    """The triple, then its inverse, other types and other pairs: each as (relation, target, anchor, features, truth)."""
+    """The triple, then its inverse, other types and other pairs: each (relation, target, anchor, features, truth)."""
     room, relation, target, anchor = triple.room, triple.relation, triple.target, triple.anchors[0]
 
     def paired(name: str, first: int, second: int) -> tuple[str, int, int, np.ndarray, float]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..answers import Answer, make_answer, softmax
 from ..errors import InputError
-from ..lexicon import BROADER, SYNONYM, UNNAMED
+from ..lexicon import BROADER, NARROWER, SYNONYM, UNNAMED
 from ..parsing.tree import Entity, Parse, Relation
 from ..relations import ORDERINGS, VIEW_DEPENDENT
 from ..scenes.layout import Layout
@@ -19,7 +19,8 @@ NAME_DOUBT = 0.01
 # Below these, a statement is false of a candidate. They were chosen on the tuning rooms.
 FALSE_COLOR = 0.22
 FALSE_RELATION = 0.05
-DOUBTFUL_RELATION = 0.45
+# An object that only nearly has the name must earn it by fitting the rest.
+NEAR_NAME_BARS = {NARROWER: 0.25, BROADER: 0.55}
 
 
 def to_probabilities(scores: Any, count: int, name: str = "scores") -> np.ndarray:
@@ -107,8 +108,8 @@ def describe(relation: str, anchored: bool) -> str:
     """A relation type in plain words."""
     words = {
         "front_of": "in front of", "proximity": "near", "closest": "closest to", "farthest": "farthest from",
-        "across": "across from", "corner": "in a corner", "center": "in the middle of the room", "middle": "in the middle",
-        "end": "at the end", "alone": "by itself",
+        "across": "across from", "corner": "in a corner", "center": "in the middle of the room",
+        "middle": "in the middle", "end": "at the end", "alone": "by itself",
     }.get(relation, relation.replace("_", " "))  # fmt: skip
     return f"{words} of" if anchored and relation in ORDERINGS and relation not in ("closest", "farthest") else words
 
@@ -128,8 +129,7 @@ def refusal(target: Entity, evidence: Evidence, layout: Layout) -> str | None:
         elif claim.type in ORDERINGS or any(anchor.name in UNNAMED for anchor in claim.anchors):
             continue
         else:
-            # An object that only nearly has the name must earn it by fitting the rest.
-            bar = FALSE_RELATION / relations**2 if best_name >= SYNONYM else DOUBTFUL_RELATION
+            bar = FALSE_RELATION / relations**2 if best_name >= SYNONYM else NEAR_NAME_BARS.get(best_name, 0)
             bar /= 3 if claim.type in VIEW_DEPENDENT else 1
         if finding.truth is not None and finding.truth[plausible].max() < bar:
             return f"no {target.name} is {_stated(claim)}"

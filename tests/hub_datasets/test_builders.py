@@ -28,6 +28,7 @@ def test_span_finds_the_anchors_instance_and_counts_what_it_leaves_out(cli, exam
         [
             {"text": "the table under the lamp", "target_ids": ["table-1"]},
             {"text": "the trash can between the desk and the plant", "target_ids": ["bin"]},
+            {"text": "the chair closest to the window", "target_ids": ["chair-2"]},
             {"text": "the chair farthest from the plant", "target_ids": ["chair-3"]},
             {"text": "the chair near the piano", "target_ids": ["chair-3"]},
             {"text": "the sofa on the desk", "target_ids": ["sofa"]},
@@ -44,7 +45,8 @@ def test_span_finds_the_anchors_instance_and_counts_what_it_leaves_out(cli, exam
     assert rows == rows_of(tmp_path / "span", streaming=True)
     assert [(row["relation"], row["anchor_ids"], row["anchor_method"], row["source"]) for row in rows] == [
         ("under", ["lamp-2"], "inverse_query", "mine"),
-        ("between", ["desk", "plant"], "only_instance", "mine"),
+        ("between", ["desk", "plant"], "inverse_query", "mine"),
+        ("proximity", ["window"], "only_instance", "mine"),
     ]
     left_out = json.loads((tmp_path / "span/build.json").read_text())["left out, by cause"]
     assert len(left_out) == sum(left_out.values()) == 6
@@ -71,8 +73,13 @@ def test_span_reads_captions(cli, numbered, tmp_path):
 
 
 def test_asr_from_scanqa_keeps_only_attribute_free_statements(cli, numbered, tmp_path):
-    asked = {"What is under the monitor?": [7], "What is the color of the desk?": [7], "What is on the desk?": [8, 9],
-             "What is next to the red chair?": [10], "Where is the desk?": [7]}  # fmt: skip
+    asked = {
+        "What is under the monitor?": [7],
+        "What is the color of the desk?": [7],
+        "What is on the desk?": [8, 9],
+        "What is next to the red chair?": [10],
+        "Where is the desk?": [7],
+    }
     source = write_rows(
         tmp_path / "qa.json",
         [{"question": text, "question_id": text, "object_ids": ids, "answers": ["x"]} for text, ids in asked.items()],

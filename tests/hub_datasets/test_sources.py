@@ -95,8 +95,14 @@ def test_a_wrong_file_says_what_was_expected(examples, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "source"),
-    [("nr3d.csv", "nr3d"), ("sr3d_between.csv", "sr3d"), ("ScanRefer_filtered_val.json", "scanrefer"), ("ScanQA_v1.0_val.json", "scanqa"),
-     ("asr_gt_val.json", "asr"), ("v1_balanced_questions_val_scannetv2.json", "sqa3d")],
-)  # fmt: skip
+    [
+        ("nr3d.csv", "nr3d"),
+        ("sr3d_between.csv", "sr3d"),
+        ("ScanRefer_filtered_val.json", "scanrefer"),
+        ("ScanQA_v1.0_val.json", "scanqa"),
+        ("asr_gt_val.json", "asr"),
+        ("v1_balanced_questions_val_scannetv2.json", "sqa3d"),
+    ],
+)
 def test_the_real_files(shared, name, source):
     assert set(load_queries(shared / "scannet/native" / name)["source"]) == {source}

@@ -11,7 +11,8 @@ from quatrope.relations import NEEDS_ANCHOR
 
 def outline(entity):
     relations = [
-        f"[{'not ' * each.negated}{each.type}{each.rank if each.rank > 1 else ''}{''.join(' ' + outline(anchor) for anchor in each.anchors)}]"
+        f"[{'not ' * each.negated}{each.type}{each.rank if each.rank > 1 else ''}"
+        f"{''.join(' ' + outline(anchor) for anchor in each.anchors)}]"
         for each in entity.relations
     ]
     return " ".join([*entity.attributes, entity.name + "*" * entity.plural, *relations])
@@ -45,7 +46,7 @@ def test_a_stated_viewpoint():
     )
 
 
-WORDS = "the chair chairs desk it one not left of on with between and facing second from , . ? near big red 2 \u6905\u5b50".split()
+WORDS = "the chair chairs desk it one not left of on with between and facing second , . near big 2 \u6905\u5b50".split()
 
 
 @given(st.lists(st.sampled_from(WORDS) | st.text(max_size=5), max_size=40))

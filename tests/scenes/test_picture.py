@@ -20,7 +20,9 @@ def opened(browser, path):
     page, faults = browser.new_context(offline=True).new_page(), []
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+    page.on(
+        "request", lambda request: not request.url.startswith((path.as_uri(), "blob:")) and faults.append(request.url)
+    )
     page.goto(path.as_uri(), timeout=120_000)
     return page, faults
 

@@ -177,9 +177,10 @@ def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
     path = tmp_path / "boxes.CSV"
     header = "Class;Center X (cm);Center Y (cm);Center Z (cm);Width;Depth;Height;Yaw (deg)"
     path.write_text(
-        f'\ufeffMy room\r\n\r\n{header}\r\n;;;\r\n"desk; old";150,5;20;40;140;70;80;90\r\n', encoding="utf-8"
+        f'\ufeffMy room\r\n\r\n{header}\r\n;;;\r\n"desk; old";150,5;20;40;140;70;80;90\r\nTotal;1;1;1;1;1;1\r\n',
+        encoding="utf-8",
     )
-    item = read_scene(path).objects[0]
+    (item,) = read_scene(path).objects
     assert (item.id, item.label) == (0, "desk; old")
     np.testing.assert_allclose([*item.center, *item.size, item.yaw], [1.505, 0.2, 0.4, 1.4, 0.7, 0.8, math.pi / 2])
 

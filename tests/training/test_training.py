@@ -49,14 +49,39 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@pytest.mark.parametrize("task", ["select", "generate"])
-def test_two_processes_give_the_weights_of_one_and_count_each_row_once(recipe, tmp_path, program, task):
+# accelerate shards only on accelerators, but torch can shard on CPUs, so the choice is made for it here.
+SHARDED = """
+from accelerate import DistributedType, FullyShardedDataParallelPlugin
+from quatrope.training import launch
+make = launch.make_accelerator
+def sharded(recipe):
+    accelerator = make(recipe)
+    accelerator.state.distributed_type = DistributedType.FSDP
+    accelerator.state.fsdp_plugin = FullyShardedDataParallelPlugin(
+        fsdp_version=2, auto_wrap_policy="transformer_based_wrap", transformer_cls_names_to_wrap=["LlamaDecoderLayer"],
+        state_dict_type="FULL_STATE_DICT", cpu_ram_efficient_loading=False,
+    )
+    return accelerator
+train = launch.train
+def checked(task, *arguments):
+    result = train(task, *arguments)
+    assert type(task.model.model.backbone.layers[0].self_attn.igre.value).__name__ == "DTensor"
+    return result
+launch.make_accelerator, launch.train = sharded, checked
+launch.main()
+"""
+
+
+@pytest.mark.parametrize(("task", "sharded"), [("select", False), ("generate", False), ("generate", True)])
+def test_two_processes_give_the_weights_of_one_and_count_each_row_once(recipe, tmp_path, program, task, sharded):
+    script = tmp_path / "sharded.py" if sharded else "train_accelerate.py"
+    (tmp_path / "sharded.py").write_text(SHARDED)
     alone = train(recipe, tmp_path / "one", task=task, micro_batch_size=4)
     launcher = ("--nproc_per_node", 2, "--master_addr", "127.0.0.1", "--master_port", free_port())
     output = program(
         "torchrun",
         *launcher,
-        "train_accelerate.py",
+        script,
         recipe,
         "--task",
         task,
@@ -112,7 +137,7 @@ def test_a_run_killed_in_the_middle_of_a_save_resumes_to_the_same_weights(recipe
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_a_good_checkpoint(recipe, tmp_path):
     with pytest.raises(InputError, match="not finite"):
-        train(recipe, tmp_path / "out", steps=60, save_every=1, learning_rate=30.0, weight_decay=1.0)
+        train(recipe, tmp_path / "out", steps=60, save_every=1, learning_rate=1.0, weight_decay=30.0)
     assert not (tmp_path / "out/config.json").exists()
     assert all(
         each.isfinite().all()

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def _bare(name: str) -> tuple[str, str]:
     return name.replace("_", ""), ""
 
 
-def _find(choices: list[tuple[str, ...]], names: Any) -> tuple[str, ...] | None:
+def _find(choices: Sequence[tuple[str, ...]], names: Any) -> tuple[str, ...] | None:
     """The first choice that is all there."""
     return next((choice for choice in choices if all(name in names for name in choice)), None)
 
@@ -61,7 +62,10 @@ def _is_header(names: list[str]) -> bool:
 def _number(cell: str, name: str) -> float:
     """A lone comma is a decimal mark: no room is thousands of its own units across, unless they are millimetres."""
     return to_number(
-        cell.replace("\u2212", "-").replace(",", "." if re.fullmatch(r"[^.,]*,[^.,]*", cell) else ","), name
+        unicodedata.normalize("NFKC", cell)
+        .replace("\u2212", "-")
+        .replace(",", "." if re.fullmatch(r"[^.,]*,[^.,]*", cell) else ","),
+        name,
     )
 
 
@@ -74,11 +78,9 @@ def _row(cells: dict[str, str], number: int) -> tuple[SceneObject, str | None, b
     def lengths(choices: list[tuple[str, ...]]) -> np.ndarray | None:
         names = _find(choices, values)
         stated.update(units[name] for name in names or () if units[name])
-        if grouped := [values[name] for name in names or () if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", values[name])]:
-            if any(re.fullmatch(r"-?\d{3,}", values[name]) for name in names or ()):
-                raise InputError(
-                    f"{grouped[0]} may be thousands or a decimal; write numbers without a thousands separator"
-                )
+        grouped = [values[name] for name in names or () if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", values[name])]
+        if grouped and any(re.fullmatch(r"-?\d{3,}", values[name]) for name in names or ()):
+            raise InputError(f"{grouped[0]} may be thousands or a decimal; write numbers without a thousands separator")
         return np.array([_number(values[name], name) for name in names]) if names else None
 
     center, size = lengths(CENTERS), lengths(SIZES + NAMED_SIZES)

@@ -26,7 +26,8 @@ def _vertices(path: PathLike) -> np.ndarray:
     for name, count in re.findall(rb"element\s+(\w+)\s+(\d{1,30})", header):
         if int(count) > MAX_POINTS * (1 if name == b"vertex" else 3):
             raise InputError(
-                f"the header lists {int(count):,} of {name.decode()}, and the limit is {MAX_POINTS:,} points; thin the cloud"
+                f"the header lists {int(count):,} of {name.decode()};"
+                f" the limit is {MAX_POINTS:,} points, so thin the cloud"
             )
     try:
         with warnings.catch_warnings(action="ignore"):  # numpy's, on the empty line at which a file is cut off

@@ -1,0 +1,66 @@
+"""Fit α and the two temperatures to a selector, on rows that it has not trained on."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..answers import scores_by_row, softmax
+from ..evaluation import Row, run
+from ..modeling_gverifier import GVerifierModel
+from ..pipelines import pipeline
+from ..scenes.layout import Layout
+from ..verification.evidence import Examiner
+from ..verification.verdict import Evidence, fuse, gather
+
+LEAST_ROWS = 200
+ALPHAS = [step / 10 for step in range(10)]
+TEMPERATURES = [step / 20 for step in range(4, 61)]
+
+
+def _fit(scores: Sequence[np.ndarray], targets: Sequence[int]) -> tuple[float, float]:
+    """The lowest log loss, and the temperature that gives it. A floor keeps a few wrong labels from ruling it."""
+
+    def loss(temperature: float) -> float:
+        chances = [softmax(each / temperature)[target] for each, target in zip(scores, targets, strict=True)]
+        return float(-np.log(np.add(chances, 0.01)).mean())
+
+    return min((loss(temperature), temperature) for temperature in TEMPERATURES)
+
+
+def calibrate(folder: Path, rows: Sequence[Row]) -> dict[str, Any]:
+    """Write the settings into the model's folder, with a `verifier/` of its own, and return them.
+
+    Rows with one target count. With fewer than `LEAST_ROWS` that state a relation, nothing is changed.
+    """
+    rows = [(scene, query) for scene, query in rows if len(query.target_ids or ()) == 1]
+    if len(rows) < LEAST_ROWS:
+        return {}
+    pipe, targets = pipeline(folder), [scene.row((query.target_ids or ())[0]) for scene, query in rows]
+    pipe.model.config.score_temperature = 1.0
+    logits = [
+        np.log(scores_by_row(scene, answer) + 1e-30) for (scene, _), answer in run(pipe, rows, len(rows), verify=False)
+    ]
+    selector = _fit(logits, targets)[1]
+
+    checked: list[tuple[np.ndarray, Evidence, int]] = []
+    for (scene, query), each, target in zip(rows, logits, targets, strict=True):
+        layout, parse, chances = Layout(scene, query.viewpoint), pipe.parser(query.text), softmax(each / selector)
+        examiner = Examiner(layout, pipe.verifier.judge(layout), pipe.verifier.config.num_candidates, parse.view)
+        if parse.target and (evidence := gather(examiner, parse.target, chances)).has_relation:
+            checked.append((chances, evidence, target))
+    if len(checked) < LEAST_ROWS:
+        return {}
+    targets = [target for *_, target in checked]
+    fits = {
+        alpha: _fit([fuse(chances, evidence, alpha) for chances, evidence, _ in checked], targets) for alpha in ALPHAS
+    }
+    alpha = min(fits, key=fits.__getitem__)
+    settings: dict[str, Any] = {"alpha": alpha, "score_temperature": fits[alpha][1]}
+
+    config = json.loads((folder / "config.json").read_text(encoding="utf-8")) | {"score_temperature": selector}
+    (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+    GVerifierModel.from_pretrained(pipe.verifier.name_or_path, **settings).save_pretrained(folder / "verifier")
+    return {"rows": len(rows), "selector_temperature": selector} | settings
