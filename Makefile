@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
-# Name a release to install first, such as `make test TORCH=torch==2.13.0`.
-TORCH ?= torch
+# The release that the project is tested on.
+TORCH ?= torch==2.13.0
 BIN = $(VENV)/bin
 
 .PHONY: demo test lint

@@ -14,7 +14,7 @@ from quatrope.configuration import ENCODINGS
 from quatrope.training.launch import run
 from quatrope.training.recipe import Recipe
 
-ARMS = {name: {"position_encoding": name, "room_cues": False} for name in reversed(ENCODINGS)} | {"default": {}}
+ARMS = {name: {"position_encoding": name, "room_cues": False} for name in ENCODINGS} | {"default": {}}
 RELATIONS = ["closest", "farthest"]
 
 
@@ -23,7 +23,7 @@ def main() -> None:
         __doc__,
         rows=400,
         out={"type": Path, "default": Path("runs/encodings")},
-        sentences={"type": int, "default": 4000},
+        sentences={"type": int, "default": 4800},
         layers={"type": int, "default": 3},
         seeds={"type": int, "nargs": "+", "default": [0, 1]},
     )

@@ -1,6 +1,7 @@
 """The parser against known relations and model-labelled parses, and inverse querying against known anchors."""
 
 from collections import Counter
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ def their_anchors(node: dict[str, Any]) -> list[str]:
 
 def main() -> None:
     given = options(__doc__)
-    parse = quatrope.Parser.from_pretrained(given.model) if given.model else quatrope.parse
+    uncached = quatrope.Parser.from_pretrained(given.model) if given.model else quatrope.parse
+    parse = cache(uncached)
     rows, right = load(given.data, "sr3d_dev", count=given.rows), Counter()
     layouts = {name: Layout(scene) for name, scene in {scene.scene_id: scene for scene, _ in rows}.items()}
     for scene, query in rows:
@@ -80,7 +82,7 @@ def main() -> None:
             target=counts["target"] / len(rows),
             anchor_f1=2 * counts["shared"] / counts["named"],
         )
-    report("speed", milliseconds_a_sentence=fastest(lambda: [parse(query.text) for _, query in rows[:100]])[0] * 10)
+    report("speed", milliseconds_a_sentence=fastest(lambda: [uncached(query.text) for _, query in rows[:100]])[0] * 10)
 
 
 if __name__ == "__main__":

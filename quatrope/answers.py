@@ -79,8 +79,9 @@ def explain(scene: Scene, answer: dict[str, Any]) -> str:
             if relation["score"] is None:
                 lines.append(f"Not checked, as no such anchor was found: {relation['text']}.")
             else:
-                lead = "It is" if relation["score"] >= 0.2 else "It may not be"
-                lines.append(f"{lead} {relation['text']}{anchors}: {relation['score']:.2f}.")
+                subject = "It" if relation["subject_id"] == best["id"] else f"The {named(relation['subject_id'])}"
+                verb = "is" if relation["score"] >= 0.2 else "may not be"
+                lines.append(f"{subject} {verb} {relation['text']}{anchors}: {relation['score']:.2f}.")
         if not answer["relations"]:
             lines.append("No relation was verified.")
     if not any(item.label and item.label not in ("floor", "wall", "ceiling") for item in scene.objects):

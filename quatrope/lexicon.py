@@ -183,6 +183,12 @@ def match(phrase: str, label: str) -> float:
     return SHARED_WORD if set(phrase.split()) & set(label.split()) else 0.0
 
 
+def usual_size(name: str) -> tuple[float, ...] | None:
+    """Width, depth and height in metres of what a normalised name stands for."""
+    kind = catalog().get(name) or catalog().get(min(kinds_of(name), default=""))
+    return kind.size if kind and kind.label != "object" else None
+
+
 def mentions(text: str, labels: Iterable[str]) -> list[tuple[str, int]]:
     """The things that `text` names, longest names first: each normalised, with the offset of its last character."""
     own = {name for label in labels if label for name in (label, label.split()[-1])}

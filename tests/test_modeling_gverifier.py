@@ -84,6 +84,14 @@ def test_the_answer_names_each_relation_and_its_anchors(room):
     assert (relation["type"], relation["anchor_ids"]) == ("between", ["door", "sofa"]) and relation["score"] > 0.5
 
 
+def test_a_chain_is_explained_link_by_link(room):
+    relations = rerank(room, "the lamp on the table by the door", by_label(room, "lamp"))["relations"]
+    assert [(each["subject_id"], each["type"], each["anchor_ids"]) for each in relations] == [
+        ("lamp-2", "on", ["table-1"]),
+        ("table-1", "proximity", ["door"]),
+    ]
+
+
 def test_left_follows_the_viewpoint(room):
     for position, expected in (([2.5, 0.5, 1.6], "lamp-2"), ([2.5, 3.9, 1.6], "lamp-1")):
         viewpoint = {"position": position, "facing": np.pi / 2 * np.sign(2 - position[1])}

@@ -64,7 +64,7 @@ class Describer:
         self.weights = {name: WEIGHTS[name] for name in relations or WEIGHTS}
         self.simple = relations is not None
         self.rows = np.arange(len(layout))
-        self.things = [row for row, label in enumerate(layout.labels) if label not in (*STRUCTURE, "object")]
+        self.things = [row for row, label in enumerate(layout.labels) if label not in (*STRUCTURE, "object", "")]
         self.pairs = Pairs.of(layout, self.rows[:, None], self.rows[None])
         self.salience = layout.sizes.max(axis=1).clip(0.3, 1.2) / [
             len(self.group(row)) ** 1.5 for row in range(len(layout))
@@ -149,6 +149,8 @@ class Describer:
     def state(self, kind: str, target: int, rivals: np.ndarray) -> Statement | None:
         """Something of this kind that is clearly true of `target`, and clearly true or false of each rival."""
         if kind == "color":
+            if not self.colors[target]:
+                return None
             same = np.array([self.colors[row] == self.colors[target] for row in rivals])
             return Statement(self.color_word(target), rivals[same])
         if kind in PLACES:
@@ -173,7 +175,7 @@ class Describer:
         entity, meant = Entity(self.name(row)), self.group(row)
         if self.simple or self.layout.labels[row] in STRUCTURE:
             return entity, meant, []
-        if self.rng.random() < 0.15:
+        if self.rng.random() < 0.15 and self.colors[row]:
             entity.attributes.append(self.color_word(row))
             meant = np.array([other for other in meant if self.colors[other] == self.colors[row]])
         if self.rng.random() < (0.3 if len(meant) > 1 else 0.04):
@@ -188,7 +190,7 @@ class Describer:
 
     def _others(self, target: int) -> np.ndarray:
         return np.array(
-            [label not in (self.layout.labels[target], "object", "ceiling") for label in self.layout.labels]
+            [label not in (self.layout.labels[target], "object", "", "ceiling") for label in self.layout.labels]
         )
 
     def _pick(self, chances: np.ndarray) -> int | None:

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from random import Random
 
+import numpy as np
+
+from ..colors import COLORS, color_fit
 from ..scenes.layout import Layout
 from ..scenes.queries import Query, Viewpoint
 from ..scenes.scene import Scene
@@ -31,6 +34,13 @@ def furnished(seed: int | str, relations: list[str] | None = None) -> tuple[Desc
     return Describer(Layout(scene, viewpoint), colors, rng, relations), viewpoint
 
 
+def _given(scene: Scene, seed: int | str, relations: list[str] | None) -> Describer:
+    layout = Layout(scene)
+    fits = np.nan_to_num([color_fit(name, layout.colors) for name in COLORS])
+    colors = [list(COLORS)[each.argmax()] if each.any() else "" for each in fits.T]
+    return Describer(layout, colors, Random(f"room {seed}"), relations)
+
+
 def generate(
     seed: int | str,
     sentences: int = 4,
@@ -39,17 +49,20 @@ def generate(
     unnamed: float = 0.07,
     plural: float = 0.03,
     held_out: bool = False,
+    scene: Scene | None = None,
 ) -> list[Sample]:
-    """One room with up to `sentences` sentences; a bare room may give fewer. Ids are rows.
+    """One room with up to `sentences` sentences; a bare room may give fewer.
 
     Args:
         relations: say only these, one a sentence. By default, anything.
         unnamed: the share of sentences that call the target "the object".
         plural: the share that mean several objects.
         held_out: use only wording that no training sees.
+        scene: describe this labelled room, in place of a generated one.
     """
-    describer, viewpoint = furnished(seed, relations)
+    describer, viewpoint = furnished(seed, relations) if scene is None else (_given(scene, seed, relations), None)
     scene, rng = describer.layout.scene, describer.rng
+    ids = [item.id for item in scene.objects]
     samples = []
     for _ in range(sentences):
         draw = rng.random()
@@ -59,10 +72,9 @@ def generate(
             first = description.statements[0].claim
             extra = {
                 "relation": "color" if isinstance(first, str) else first.type,
-                "mentioned_ids": description.mentioned,
+                "mentioned_ids": [ids[row] for row in description.mentioned],
             }
-            query = Query(
-                scene.scene_id, text, tuple(description.targets), tuple(description.anchors), viewpoint, extra
-            )
+            targets, anchors = (tuple(ids[row] for row in rows) for rows in (description.targets, description.anchors))
+            query = Query(scene.scene_id, text, targets, anchors, viewpoint, extra)
             samples.append(Sample(scene, query, description))
     return samples

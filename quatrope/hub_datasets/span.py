@@ -76,22 +76,19 @@ def find_anchors(examiner: Examiner, target: int, relation: Relation) -> Anchori
         options, sight = choices[0][:, None], examiner.sight if kind in VIEW_DEPENDENT else None
         if relation.converse and kind in VIEW_DEPENDENT:
             truth = degree(INVERSE[kind], Pairs.of(layout, choices[0], own, sight))
+        elif relation.type in ("closest", "farthest"):
+            truth = np.ones(len(options))  # true at any distance
         else:
-            truth = degree(
-                "proximity" if relation.type in ("closest", "farthest") else relation.type,
-                Pairs.of(layout, own, choices[0], sight),
-            )
+            truth = degree(relation.type, Pairs.of(layout, own, choices[0], sight))
     if not len(options):
         return None
     nearness = degree("proximity", Pairs.of(layout, own, options)).mean(axis=1)
-    weights = (
-        np.prod([prior[rows] for prior, rows in zip(priors, options.T, strict=True)], axis=0)
-        * (truth + 0.05 * nearness) ** 2
-    )
+    # Once a relation holds well enough, the name counts for more than how well it holds.
+    geometry = np.tanh(4 * truth + 0.05) ** 2 * (truth * nearness + 1e-4) ** 0.4
+    weights = np.prod([prior[rows] for prior, rows in zip(priors, options.T, strict=True)], axis=0) ** 3 * geometry
     best = int(weights.argmax())
     named = min(match(entity.name, layout.labels[row]) for entity, row in zip(phrases, options[best], strict=True))
-    # "The closest" is true at any distance.
-    holds = 1.0 if relation.type == "closest" else min(1.0, 0.3 + 3.5 * truth[best])
+    holds = min(1.0, 0.3 + 3.5 * truth[best])
     confidence = float(weights[best] / weights.sum() * named * holds)
     return Anchoring(options[best].tolist(), confidence, "only_instance" if len(options) == 1 else "inverse_query")
 

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 
 from ..lexicon import WORD, normalize
-from ..relations import INVERSE, NEEDS_ANCHOR, ORDERINGS, TAKES_ANCHOR, VIEWS, WITHOUT_ANCHOR
+from ..relations import INVERSE, NEEDS_ANCHOR, ORDERINGS, PAIR_RELATIONS, TAKES_ANCHOR, VIEWS, WITHOUT_ANCHOR
 from ..saving import BUNDLED, Source
+from ..scenes.layout import STRUCTURE
 from ..scenes.queries import check_text
 from .tagger import TAGS, TaggerModel
 from .tree import Entity, Parse, Relation
@@ -73,13 +74,19 @@ class Parser:
         for at, tag in enumerate(tags):
             if tag == "attribute":
                 entities[pointers[0, at, 1:].argmax()].attributes.append(words[at])
-        arcs = []
+        arcs: list[_Arc] = []
         for span in _spans(tags, "relation"):
             negated, converse = (flags[span, :2].mean(axis=0) > 0).tolist()
             kind = self.model.config.relations[int(output["types"][span].log_softmax(dim=-1).sum(dim=0).argmax())]
             rank = 1 + int(output["ranks"][span].sum(dim=0).argmax()) if kind in ORDERINGS else 1
             relation = Relation(kind, [], negated, converse and kind in INVERSE, rank, " ".join(words[span]))
-            arcs.append(_arc(relation, pointers[:, span].mean(axis=1)))
+            arc = _arc(relation, pointers[:, span].mean(axis=1))
+            # In "the lamp on the table by the door", with no comma or "and", it is the table that is by the door.
+            before = arcs[-1].anchors[-1] if arcs and arcs[-1].anchors and arcs[-1].owner == arc.owner else None
+            follows = before is not None and nouns[before].stop == span.start and before not in arc.anchors
+            if before is not None and follows and kind in PAIR_RELATIONS and entities[before].name not in STRUCTURE:
+                arc.owner = before
+            arcs.append(arc)
         return _tree(entities, arcs, target)
 
 

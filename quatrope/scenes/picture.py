@@ -47,7 +47,7 @@ def _outline(item: SceneObject, origin: np.ndarray) -> list[np.ndarray]:
 
 
 def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
-    """The room in metres with z up, about its own middle."""
+    """The room in metres with z up; one that lies far off is brought near the origin."""
     answer = answer or {"object_ids": [], "candidates": [], "relations": []}
     scores = {scene.row(each["id"]): each["score"] for each in answer["candidates"]}
     chosen = [scene.row(each) for each in answer["object_ids"]]
@@ -56,7 +56,7 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
     roles |= {row: "candidates" for row in list(scores)[:SHOWN_CANDIDATES] if scores[row] >= 0.01}
     roles |= dict.fromkeys(anchors, "anchors") | dict.fromkeys(chosen, "answer")
     # WebGL works in single precision, which a far-away origin would use up.
-    origin = np.append(np.mean([item.center[:2] for item in scene.objects], axis=0).round(-1), 0)
+    origin = np.append(np.mean([item.center[:2] for item in scene.objects], axis=0).round(-3), 0)
 
     traces = []
     if scene.cloud is not None:
@@ -108,7 +108,8 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
     if chosen and anchors:
         ties = [np.array([scene.objects[row].center for row in (chosen[0], anchor)]) - origin for anchor in anchors]
         traces.append(_lines(ties, "relations", INKS["anchors"], 6, "dash"))
-    view = {"aspectmode": "data", "camera": {"eye": {"x": 0.9, "y": -1.5, "z": 1.5}}}
+    view: dict[str, Any] = {"aspectmode": "data", "camera": {"eye": {"x": 0.9, "y": -1.5, "z": 1.5}}}
+    view |= {f"{axis}axis": {"showbackground": False} for axis in "xyz"}  # it would hide labels
     layout = {"scene": view, "margin": dict.fromkeys("lrtb", 0), "legend": {"x": 0.01, "y": 0.99}}
     return go.Figure(traces, layout | {"template": "plotly_white"})
 

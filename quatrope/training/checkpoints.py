@@ -45,7 +45,7 @@ class Checkpoints:
             raise InputError(f"{self.out} holds a model already; pass another --out")
         if claim.exists():
             earlier = json.loads(claim.read_text(encoding="utf-8"))
-            changed = [key for key, value in recipe.identity().items() if earlier.get(key) != value]
+            changed = [key for key, value in recipe.identity().items() if earlier.get(key, value) != value]
             if changed and self.state.exists():
                 raise InputError(f"{self.out} holds a stopped run with another {changed[0]}; pass another --out")
         elif self.out.is_file() or (self.out.exists() and set(os.listdir(self.out)) - {"checkpoint"}):

@@ -31,6 +31,7 @@ class SelectTask:
         self.recipe = recipe
         self.model = self._model(frozen_dtype)
         self.processor = self.model.processor
+        self.scenes = list({scene.scene_id: scene for scene, _ in rows}.values())
         self.stream = Stream(recipe, rows, self.generate, per_room=SENTENCES_A_ROOM)
         self.calibration = Random(0).sample(held_out, min(len(held_out), recipe.calibration_rows))
         self.validation = [
@@ -59,10 +60,11 @@ class SelectTask:
 
     def generate(self, seed: str) -> list[Row]:
         options: dict[str, Any] = {"unnamed": 0, "plural": 0} if self.recipe.relations else {}
-        return [
-            (sample.scene, sample.query)
-            for sample in generate(seed, SENTENCES_A_ROOM, relations=self.recipe.relations, **options)
-        ]
+        rng = Random(seed)
+        if self.scenes and rng.random() < self.recipe.own_rooms:
+            options["scene"] = rng.choice(self.scenes)
+        samples = generate(seed, SENTENCES_A_ROOM, relations=self.recipe.relations, **options)
+        return [(sample.scene, sample.query) for sample in samples]
 
     def example(self, index: int) -> Encoded:
         rng = Random(f"{self.recipe.seed} {index}")

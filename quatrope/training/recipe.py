@@ -47,6 +47,7 @@ class Recipe(BaseModel):
     validation_queries: list[str] = []
     skip_missing: bool = False
     generated: float = Field(0.0, ge=0, le=1)
+    own_rooms: float = Field(0.0, ge=0, le=1)
     relations: list[str] | None = None
     mix: dict[Literal["ground", "question", "caption"], float] = {"ground": 0.6, "question": 0.35, "caption": 0.05}
     max_tokens: int | None = Field(None, gt=0)

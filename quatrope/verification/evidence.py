@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..colors import COLOR_WORDS, color_fit
-from ..lexicon import ALIKE, UNNAMED, match
+from ..lexicon import ALIKE, UNNAMED, match, usual_size
 from ..parsing.tree import Entity, Relation
 from ..relations import (
     INVERSE,
@@ -99,6 +99,8 @@ class Examiner:
             anchor_scores,
         )
         self.sight: np.ndarray | None = None
+        # By an anchor's `id`: the rows that were checked for it, and what was found.
+        self.examined: dict[int, tuple[np.ndarray, list[Finding]]] = {}
         self._resolved: dict[int, np.ndarray | None] = {}
 
     def name_fits(self, name: str) -> np.ndarray:
@@ -110,6 +112,15 @@ class Examiner:
             else:
                 fits[rows] = np.nan if label in UNNAMED else match(name, label)
         return fits
+
+    def size_fits(self, name: str) -> np.ndarray:
+        """[N] from 0 to 1: how like a thing of this name each box is, whatever its label says."""
+        usual, sizes = usual_size(name), self.layout.own_sizes
+        if usual is None:
+            return np.ones(len(sizes))
+        sizes = np.column_stack([np.sort(sizes[:, :2]), sizes[:, 2]])
+        misfit = np.log((sizes + 0.15) / (np.array([*sorted(usual[:2]), usual[2]]) + 0.15))
+        return np.exp(-(misfit**2).sum(axis=1) / 0.5) * ~np.isin(self.layout.labels, STRUCTURE)
 
     def named(self, name: str) -> np.ndarray | None:
         """[N] from 0 to 1, relative to the best-named object; None where nothing has such a name."""
@@ -139,7 +150,8 @@ class Examiner:
             if weights is not None:
                 rows = top_rows(weights * (weights > 0.01 * weights.max()), MAX_GROUP)
                 fit = weights[rows]
-                for finding in self.examine(entity, rows, weights[rows] / weights.max()):
+                self.examined[id(entity)] = rows, self.examine(entity, rows, weights[rows] / weights.max())
+                for finding in self.examined[id(entity)][1]:
                     fit = fit * finding.weight
                 weights = np.zeros(len(weights))
                 weights[rows] = fit / fit.max()

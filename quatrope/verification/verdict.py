@@ -7,18 +7,22 @@ import numpy as np
 
 from ..answers import Answer, make_answer, softmax
 from ..errors import InputError
-from ..lexicon import BROADER, NARROWER, SYNONYM, UNNAMED
+from ..lexicon import BROADER, NARROWER, SYNONYM, UNNAMED, match, usual_size
 from ..parsing.tree import Entity, Parse, Relation
 from ..relations import ORDERINGS, VIEW_DEPENDENT
-from ..scenes.layout import Layout
+from ..scenes.layout import STRUCTURE, Layout
 from .evidence import MAX_GROUP, Examiner, Finding, Judge, top_rows
 
 # However sure a selector is, its last candidate keeps this share of its first one's weight.
 SELECTOR_DOUBT = 0.003
 NAME_DOUBT = 0.01
+# The weight of an object that has the size of the target's kind, but another label.
+MISLABELLED = 0.04
 # Below these, a statement is false of a candidate. They were chosen on the tuning rooms.
 FALSE_COLOR = 0.22
 FALSE_RELATION = 0.05
+# Metres. Scans leave smaller things unlabelled so often that their absence proves nothing.
+LARGE = 1.2
 # An object that only nearly has the name must earn it by fitting the rest.
 NEAR_NAME_BARS = {NARROWER: 0.25, BROADER: 0.55}
 
@@ -69,12 +73,13 @@ def gather(examiner: Examiner, target: Entity, chances: np.ndarray) -> Evidence:
     """Check the selector's first candidates, and every object that bears the target's name."""
     name_fits = examiner.name_fits(target.name)
     named = examiner.named(target.name)
+    sized = examiner.size_fits(target.name)
     favoured = chances / chances.max()
     if named is None:
-        named = np.where(np.isnan(name_fits), 1.0, 0.3)
+        named = np.where(np.isnan(name_fits), 1.0, 0.3) * (0.05 + 0.95 * sized)
         group = named * favoured**0.3
     else:
-        named = np.where(np.isnan(name_fits), 0.05, named)
+        named = np.maximum(named, np.where(np.isnan(name_fits), 2, 1) * MISLABELLED * sized)
         group = named if target.name not in UNNAMED else named * favoured**0.3
     rows = np.union1d(
         top_rows(chances, examiner.num_candidates),
@@ -117,11 +122,17 @@ def describe(relation: str, anchored: bool) -> str:
 def refusal(target: Entity, evidence: Evidence, layout: Layout) -> str | None:
     """Why nothing fits, or None. What cannot be checked is never a reason."""
     best_name = np.nanmax(evidence.name_fits, initial=0)
-    if best_name < BROADER and np.mean([not label for label in layout.labels]) < 0.25:
+    labelled = np.mean([not label for label in layout.labels]) < 0.25
+    if labelled and best_name < BROADER:
         return f"the room has no {target.name}"
     plausible = (evidence.named > 0.1) | (evidence.name_fits[evidence.rows] >= BROADER)
     # The more a sentence says, the likelier it is that a false part was only misread.
     relations = sum(len(entity.relations) for entity in target.walk())
+    if labelled and relations == 1 and not target.relations[0].negated:
+        for anchor in target.relations[0].anchors:
+            large = max(usual_size(anchor.name) or [0]) >= LARGE and anchor.name not in STRUCTURE
+            if large and not any(match(anchor.name, label) for label in layout.groups):
+                return f"the room has no {anchor.name}"
     for finding in evidence.findings if plausible.any() else ():
         claim = finding.claim
         if isinstance(claim, str):
@@ -136,22 +147,27 @@ def refusal(target: Entity, evidence: Evidence, layout: Layout) -> str | None:
     return None
 
 
-def _explained(evidence: Evidence, row: int, layout: Layout) -> list[dict[str, Any]]:
-    place = np.flatnonzero(evidence.rows == row)
+def _explained(examiner: Examiner, rows: np.ndarray, findings: list[Finding], row: int) -> list[dict[str, Any]]:
+    """The relations of the object at `row`, each followed by those of its anchors."""
+    place, objects = np.flatnonzero(rows == row), examiner.layout.scene.objects
     relations = []
-    for finding in evidence.findings if len(place) else ():
+    for finding in findings if len(place) else ():
         if isinstance(finding.claim, Relation):
-            anchors = finding.anchors[place[0]] if finding.anchors else []
+            anchors = [
+                each for each in dict.fromkeys(finding.anchors[place[0]] if finding.anchors else ()) if each != row
+            ]
             relations.append(
                 {
                     "type": finding.claim.type,
                     "text": _stated(finding.claim),
-                    "anchor_ids": [
-                        layout.scene.objects[anchor].id for anchor in dict.fromkeys(anchors) if anchor != row
-                    ],
+                    "subject_id": objects[row].id,
+                    "anchor_ids": [objects[anchor].id for anchor in anchors],
                     "score": None if finding.truth is None else float(finding.truth[place[0]]),
                 }
             )
+            examined = [examiner.examined[id(each)] for each in finding.claim.anchors if id(each) in examiner.examined]
+            for inner, anchor in zip(examined, anchors, strict=False):
+                relations += _explained(examiner, *inner, anchor)
     return relations
 
 
@@ -174,7 +190,8 @@ def verify(
     if parse.target is None:
         return make_answer(layout.scene, chances, tie_break=given)
 
-    evidence = gather(Examiner(layout, judge, num_candidates, parse.view, anchor_scores), parse.target, chances)
+    examiner = Examiner(layout, judge, num_candidates, parse.view, anchor_scores)
+    evidence = gather(examiner, parse.target, chances)
     if evidence.has_relation:
         chances = softmax(fuse(chances, evidence, alpha) / score_temperature)
     best = int(np.lexsort((-given, -chances))[0])
@@ -185,5 +202,10 @@ def verify(
         )
         chosen += [row for row in sorted(evidence.rows[fitting], key=lambda row: -chances[row]) if row != best]
     return make_answer(
-        layout.scene, chances, [] if reason else chosen, _explained(evidence, best, layout), reason, given
+        layout.scene,
+        chances,
+        [] if reason else chosen,
+        _explained(examiner, evidence.rows, evidence.findings, best),
+        reason,
+        given,
     )
