@@ -23,7 +23,7 @@ def main() -> None:
         __doc__,
         rows=400,
         out={"type": Path, "default": Path("runs/encodings")},
-        sentences={"type": int, "default": 4800},
+        sentences={"type": int, "default": 4000},
         layers={"type": int, "default": 3},
         seeds={"type": int, "nargs": "+", "default": [0, 1]},
     )

@@ -3,6 +3,7 @@
 from common import inputs, options, report
 
 import quatrope
+from quatrope.answers import in_words
 from quatrope.generator.questions import SPATIAL_KINDS, questions
 from quatrope.metrics.scores import exact_match
 
@@ -13,8 +14,8 @@ def main() -> None:
     replies = quatrope.pipeline(given.model)(inputs(rows), reply=True)
     for kind in (None, *SPATIAL_KINDS):
         pairs = [
-            (reply, query.extra["answers"])
-            for reply, (_, query) in zip(replies, rows, strict=True)
+            (reply, in_words(query.extra["answers"][0], scene))
+            for reply, (scene, query) in zip(replies, rows, strict=True)
             if kind in (None, query.extra["relation"])
         ]
         report(kind or "all", **exact_match(*zip(*pairs, strict=True)))

@@ -1,11 +1,31 @@
 """An answer, as a dict of plain values and as a sentence that a person can check."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .scenes.scene import Scene
+
+ID_TOKEN = re.compile(r"<OBJ(\d{1,9})>")
+
+
+def id_token(row: int) -> str:
+    """How a generative model names the object at this row of the scene."""
+    return f"<OBJ{row:03d}>"
+
+
+def in_words(reply: str, scene: Scene, show_ids: bool = True) -> str:
+    """A reply with each id token replaced by its object's label and, with `show_ids`, its own id."""
+
+    def named(token: re.Match[str]) -> str:
+        if int(token[1]) >= len(scene.objects):
+            return token[0]
+        item = scene.objects[int(token[1])]
+        return f" {item.label or 'object'}" + f" (id {item.id})" * show_ids
+
+    return " ".join(ID_TOKEN.sub(named, reply).split())
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from .answers import in_words
 from .hub_datasets.sources import is_view_dependent
 from .lexicon import normalize
 from .metrics.scores import Tally, exact_match_row, grounding_row
@@ -69,9 +70,9 @@ def evaluate(
         replies: score a generative model's replies against the rows' `answers`.
     """
     overall, groups = Tally(), defaultdict[str, Tally](Tally)
-    for (scene, query), answer in run(pipe, rows, total, top_k=1, reply=replies, **options):
+    for (scene, query), answer in run(pipe, rows, total, top_k=1, reply=replies, show_ids=False, **options):
         if replies:
-            scored = exact_match_row(answer, query.extra["answers"])
+            scored = exact_match_row(answer, [in_words(each, scene, False) for each in query.extra["answers"]])
         else:
             scored = grounding_row(
                 answer, reference(true_scenes[query.scene_id] if true_scenes else scene, query, not true_scenes)

@@ -80,6 +80,7 @@ def catalog() -> dict[str, Kind]:
     return kinds
 
 
+@lru_cache(maxsize=1 << 14)
 def singular(word: str) -> str:
     for plural_ending, ending in _IRREGULAR.items():
         if word == plural_ending or (plural_ending == "shelves" and word.endswith(plural_ending)):
@@ -120,6 +121,7 @@ def _names() -> dict[str, frozenset[str]]:
     return {name: frozenset(labels) for name, labels in names.items()}
 
 
+@lru_cache(maxsize=1 << 14)
 def is_known(name: str) -> bool:
     return normalize(name).replace(" ", "") in _names()
 

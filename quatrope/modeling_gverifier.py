@@ -21,7 +21,7 @@ from .configuration import GVerifierConfig
 from .errors import InputError
 from .parsing.parser import default_parser
 from .parsing.tree import Parse
-from .relations import Pairs
+from .relations import Pairs, stacked
 from .saving import SavedModel
 from .scenes import Viewpoint, to_scene
 from .scenes.layout import Layout, unit
@@ -37,8 +37,9 @@ FREQUENCIES = (0.3, 0.7, 1.6, 3.5)
 
 def pair_features(pairs: Pairs) -> np.ndarray:
     """[..., PAIR_SIZE] the offset in the viewer's frame, then the two boxes' gaps, sizes and overlaps."""
+    both = (pairs, pairs.swapped())
     toward = (unit((pairs.anchor_center - pairs.center)[..., :2]) * pairs.front).sum(-1)
-    lengths = np.stack(np.broadcast_arrays(pairs.floor_gap, pairs.gap, pairs.distance), axis=-1)
+    lengths = stacked(pairs.floor_gap, pairs.gap, pairs.distance)
     parts = [
         pairs.offset,
         np.arcsinh(pairs.offset * 6) / 2,
@@ -47,18 +48,19 @@ def pair_features(pairs: Pairs) -> np.ndarray:
         np.log(pairs.seen(pairs.size) + 0.05),
         np.log(pairs.seen(pairs.anchor_size) + 0.05),
         np.log(pairs.anchor_size[..., :2].min(-1, keepdims=True) + 0.05),
-        *(np.sort(each.covered[..., :2], axis=-1) * 2 - 1 for each in (pairs, pairs.swapped())),
-        *(each.covered[..., 2:] * 2 - 1 for each in (pairs, pairs.swapped())),
-        *(np.arcsinh(each.rise[..., None] * 8) / 2 for each in (pairs, pairs.swapped())),
-        *((each.rise / (each.anchor_size[..., 2] + 0.1))[..., None].clip(-2, 1) for each in (pairs, pairs.swapped())),
-        np.stack(np.broadcast_arrays(toward, np.abs(pairs.front).max(-1) > 0), axis=-1),
+        *(np.sort(each.covered[..., :2], axis=-1) * 2 - 1 for each in both),
+        *(each.covered[..., 2:] * 2 - 1 for each in both),
+        *(np.arcsinh(each.rise[..., None] * 8) / 2 for each in both),
+        *((each.rise / (each.anchor_size[..., 2] + 0.1))[..., None].clip(-2, 1) for each in both),
+        stacked(toward, np.abs(pairs.front).max(-1) > 0),
         (np.abs(pairs.offset) / (pairs.anchor_size + 0.1)).clip(max=2)[..., 1:2],
         np.abs(unit(pairs.offset[..., :2])) * 2 - 1,
     ]
-    shape = pairs.offset.shape[:-1]
-    return np.concatenate([np.broadcast_to(part, (*shape, part.shape[-1])) for part in parts], axis=-1).astype(
-        np.float32
-    )
+    features, start = np.empty((*pairs.offset.shape[:-1], PAIR_SIZE), np.float32), 0
+    for part in parts:
+        features[..., start : start + part.shape[-1]] = part
+        start += part.shape[-1]
+    return features
 
 
 def instance_features(layout: Layout, feature_size: int | None) -> np.ndarray:

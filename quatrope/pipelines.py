@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from transformers import Pipeline
 
-from .answers import make_answer, softmax
+from .answers import ID_TOKEN, in_words, make_answer, softmax
 from .errors import InputError
 from .hardware import best_device
 from .modeling_causal_lm import QuatRoPEForCausalLM
@@ -21,7 +21,7 @@ from .modeling_gverifier import GVerifierModel
 from .modeling_quatrope import QuatRoPEForGrounding
 from .parsing.parser import Parser, default_parser
 from .parsing.tree import Parse
-from .processing import ID_TOKEN, QuatRoPEProcessor, spread
+from .processing import QuatRoPEProcessor, spread
 from .saving import BUNDLED, Source, find_file, push_folder, split_hub_arguments
 from .scenes import Viewpoint, to_scene
 from .scenes.layout import Layout
@@ -42,7 +42,7 @@ def rerank(scene: Any, text: str, scores: Any, anchor_scores: Any = None, **opti
     return default_verifier().rerank(scene, text, scores, anchor_scores, **options)
 
 
-def _own_part(load: Callable[..., Any], source: Source | None, name: str, **hub: Any) -> Any:
+def own_part(load: Callable[..., Any], source: Source | None, name: str, **hub: Any) -> Any:
     """A model's own verifier or parser, where it has one."""
     hub["subfolder"] = f"{hub['subfolder']}/{name}" if hub.get("subfolder") else name
     if not source or (Path(source).is_dir() and not Path(source, hub["subfolder"]).exists()):
@@ -73,12 +73,12 @@ class GroundingPipeline(Pipeline):
             raise InputError("the model has no processor; pass one, as from QuatRoPEProcessor.for_config")
         source = model.name_or_path
         self.verifier = (
-            verifier or _own_part(GVerifierModel.from_pretrained, source, "verifier", **model.hub) or default_verifier()
+            verifier or own_part(GVerifierModel.from_pretrained, source, "verifier", **model.hub) or default_verifier()
         )
-        self.parser = parser or _own_part(Parser.from_pretrained, source, "parser", **model.hub) or default_parser()
+        self.parser = parser or own_part(Parser.from_pretrained, source, "parser", **model.hub) or default_parser()
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict, dict, dict]:
-        if unknown := set(kwargs) - {"verify", "top_k", "reply"}:
+        if unknown := set(kwargs) - {"verify", "top_k", "reply", "show_ids"}:
             raise InputError(f"the pipeline has no option {', '.join(sorted(unknown))}")
         if kwargs.get("top_k") is not None and kwargs["top_k"] < 1:
             raise InputError("top_k must be at least 1")
@@ -111,7 +111,7 @@ class GroundingPipeline(Pipeline):
         )
 
     def ask(self, scene: Any, text: Any, **kwargs: Any) -> Any:
-        """A generative model's reply, with each id token replaced by the object's own id."""
+        """A generative model's reply, with each id token as the object's label and, unless `show_ids=False`, id."""
         return self(scene=scene, text=text, reply=True, **kwargs)
 
     def _stream(self, inputs: Iterable[Any], batch_size: int, options: dict[str, Any]) -> Iterator[Any]:
@@ -130,6 +130,9 @@ class GroundingPipeline(Pipeline):
                 outputs |= zip(
                     rows, self.forward(self.processor.pad([examples[row]["encoded"] for row in rows])), strict=True
                 )
+            if isinstance(self.parser, Parser) and options.get("verify", True) and not options.get("reply"):
+                for row, parse in enumerate(self.parser.parse_all([example["text"] for example in examples])):
+                    outputs[row]["parse"] = parse
             for row, example in enumerate(examples):
                 yield self.postprocess(example | outputs[row], **options)
 
@@ -149,24 +152,27 @@ class GroundingPipeline(Pipeline):
         if not self.model.generative:
             return [{"logits": logits} for logits in self.model(**model_inputs).logits]
         output = self.model.generate(**model_inputs, do_sample=False, output_logits=True, return_dict_in_generate=True)
-        replies, first = (
-            output.sequences[:, model_inputs["input_ids"].shape[1] :],
-            self.processor.settings["first_id_token"],
-        )
+        replies = output.sequences[:, model_inputs["input_ids"].shape[1] :]
+        first = self.processor.settings["first_id_token"]
         # The candidates' scores are those of the step that wrote the first id.
         steps = (replies >= first).int().argmax(dim=1)
         return [{"logits": output.logits[step][row, first:], "tokens": replies[row]} for row, step in enumerate(steps)]
 
     def postprocess(
-        self, model_outputs: dict[str, Any], verify: bool = True, top_k: int | None = None, reply: bool = False
+        self,
+        model_outputs: dict[str, Any],
+        verify: bool = True,
+        top_k: int | None = None,
+        reply: bool = False,
+        show_ids: bool = True,
     ) -> Any:
         layout, text = model_outputs["layout"], model_outputs["text"]
         logits = model_outputs["logits"][: len(layout)].double().numpy() / self.model.config.score_temperature
-        chosen = None
+        chosen: list[int] = []
         if "tokens" in model_outputs:
             said = self.processor.decode(model_outputs["tokens"]).strip()
             if reply:
-                return _with_own_ids(said, layout)
+                return in_words(said, layout.scene, show_ids)
             chosen = [row for row in dict.fromkeys(map(int, ID_TOKEN.findall(said))) if row < len(layout)]
             if not chosen:
                 answer = make_answer(
@@ -175,17 +181,14 @@ class GroundingPipeline(Pipeline):
                 answer["candidates"] = []
                 return answer
         if verify:
-            # As log-probabilities, which cannot be mistaken for probabilities.
-            answer = self.verifier.check(layout, self.parser(text), logits - logits.max() - 1)
-            if (
-                chosen
-                and len(chosen) > 1
-                and len(answer["object_ids"]) == 1
-                and layout.scene.row(answer["object_ids"][0]) in chosen
-            ):
-                answer["object_ids"] = [layout.scene.objects[row].id for row in chosen]
+            parse = model_outputs.get("parse") or self.parser(text)
+            # All below zero, so that they cannot be taken for probabilities.
+            answer = self.verifier.check(layout, parse, logits - logits.max() - 1)
+            named = [layout.scene.objects[row].id for row in chosen]
+            if len(answer["object_ids"]) == 1 and answer["object_ids"][0] in named:
+                answer["object_ids"] = named  # a reply may name several where the parser saw no plural
         else:
-            answer = make_answer(layout.scene, softmax(logits), chosen, tie_break=logits)
+            answer = make_answer(layout.scene, softmax(logits), chosen or None, tie_break=logits)
         answer.text = text
         if top_k is not None:
             del answer["candidates"][max(top_k, len(answer["object_ids"])) :]
@@ -204,18 +207,6 @@ class GroundingPipeline(Pipeline):
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
             return push_folder(folder, repo_id, **kwargs)
-
-
-def _with_own_ids(reply: str, layout: Layout) -> str:
-    def own(token: Any) -> str:
-        row = int(token[1])
-        return (
-            f" {layout.scene.objects[row].label or 'object'} (id {layout.scene.objects[row].id})"
-            if row < len(layout)
-            else token[0]
-        )
-
-    return ID_TOKEN.sub(own, reply).strip()
 
 
 def pipeline(

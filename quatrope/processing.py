@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from transformers import AutoTokenizer, BatchFeature, ProcessorMixin
 
+from .answers import ID_TOKEN, id_token
 from .attributes import own_attributes, room_attributes
 from .configuration import QuatRoPEConfig
 from .errors import InputError, located
@@ -25,7 +26,6 @@ from .scenes.scene import ObjectId, object_vectors
 
 Encoded = dict[str, np.ndarray]
 IGNORED = -100
-ID_TOKEN = re.compile(r"<OBJ(\d+)>")
 # Private-use characters, to find our places again in what a chat template makes of them.
 _OBJECTS, _QUESTION = "\ue000", "\ue001"
 
@@ -39,11 +39,6 @@ class Role(IntEnum):
     FEATURES = 3
     IMAGE = 4
     EDGE = 5
-
-
-def id_token(row: int) -> str:
-    """How a generative model names the object at this row of the scene."""
-    return f"<OBJ{row:03d}>"
 
 
 def spread(texts: Sequence[str], *columns: Any) -> list[tuple[Any, ...]]:

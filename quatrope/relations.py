@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from .colors import sigmoid
-from .scenes.boxes import heading, overlap
+from .scenes.boxes import overlap
 from .scenes.layout import Layout, unit
 
 # G-Verifier's twelve, in the paper's order.
@@ -72,6 +72,14 @@ TO_CORE = {name: name for name in CORE_RELATIONS} | {
 }
 
 
+def stacked(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """[..., K] the arrays, which broadcast to the first, along a new last axis. `np.stack` is slow on small ones."""
+    result = np.empty((*np.shape(first), 1 + len(others)))
+    for place, each in enumerate((first, *others)):
+        result[..., place] = each
+    return result
+
+
 @dataclass(frozen=True)
 class Pairs:
     """Targets and anchors as axis-aligned boxes [..., 3], and the sight [..., 2] that fixes left and right.
@@ -92,7 +100,7 @@ class Pairs:
         return cls(
             layout.centers[targets],
             layout.sizes[targets],
-            np.nan_to_num(heading(layout.facings[targets])),
+            layout.fronts[targets],
             layout.centers[anchors],
             layout.sizes[anchors],
             layout.sights[anchors] if sight is None else sight,
@@ -118,15 +126,15 @@ class Pairs:
     @cached_property
     def offset(self) -> np.ndarray:
         """[..., 3] the target from the anchor as the viewer sees it: to the right, further away, up."""
-        x, y, z = np.moveaxis(self.center - self.anchor_center, -1, 0)
+        x, y, z = (self.center[..., axis] - self.anchor_center[..., axis] for axis in range(3))
         along_x, along_y = self.sight[..., 0], self.sight[..., 1]
-        return np.stack(np.broadcast_arrays(x * along_y - y * along_x, x * along_x + y * along_y, z), axis=-1)
+        return stacked(x * along_y - y * along_x, x * along_x + y * along_y, z)
 
     def seen(self, size: np.ndarray) -> np.ndarray:
         """[..., 3] a box's width, depth and height as the viewer sees it."""
         along_x, along_y = self.sight[..., 0] ** 2, self.sight[..., 1] ** 2
-        x, y, z = np.moveaxis(size, -1, 0)
-        return np.stack(np.broadcast_arrays(x * along_y + y * along_x, x * along_x + y * along_y, z), axis=-1)
+        x, y, z = size[..., 0], size[..., 1], size[..., 2]
+        return stacked(x * along_y + y * along_x, x * along_x + y * along_y, z)
 
     @cached_property
     def seen_gaps(self) -> np.ndarray:

@@ -3,6 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from quatrope import Scene
 from quatrope.generator import generate
 from quatrope.generator.questions import captions, groundings, questions
 from quatrope.relations import CORE_RELATIONS, Pairs
@@ -15,7 +16,8 @@ def many():
 
 
 def test_a_seed_gives_the_same_rooms_in_another_process(program):
-    script = "from quatrope.generator import generate; print([(each.scene, each.query) for each in generate(3)])"
+    script = "from quatrope import Scene
+from quatrope.generator import generate; print([(each.scene, each.query) for each in generate(3)])"
     expected = str([(each.scene, each.query) for each in generate(3)])
     assert program("python", "-c", script, PYTHONHASHSEED="7").strip() == expected
 
@@ -50,5 +52,12 @@ def test_questions_captions_and_absent_things():
         for _, query in asked
         if query.extra["relation"] == "count"
     )
-    assert all(query.text.split(" the ")[-1] in query.extra["answers"][0] for _, query in captions(1, 4))
+    assert all(f"<OBJ{query.target_ids[0]:03d}>" in query.extra["answers"][0] for _, query in captions(1, 4))
     assert {min(len(query.target_ids), 2) for seed in range(40) for _, query in groundings(seed, 4)} == {0, 1, 2}
+
+
+def test_it_describes_a_users_room_by_its_own_ids(room):
+    scene = Scene.from_dict({"objects": [each | {"color": None} for each in room["objects"]]})
+    queries = [each.query for each in generate(0, 30, scene=scene)]
+    assert len(queries) > 20
+    assert all(each in scene for query in queries for each in query.target_ids + query.anchor_ids)

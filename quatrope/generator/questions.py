@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 
+from ..answers import id_token
 from ..lexicon import ALIKE, catalog, match, normalize, plural
 from ..parsing.tree import Entity, Parse, Relation
 from ..scenes import Query, Scene
@@ -12,7 +13,7 @@ from .descriptions import FALSE, TRUE, Describer
 from .samples import furnished, generate
 from .wording import choose, join, write
 
-# Answered by the label of the one object that stands so to the anchor.
+# Answered by the id of the one object that stands so to the anchor.
 ASKED = {
     "on": "(on|on top of)", "under": "(under|beneath)", "above": "(above|over)", "supporting": "(holding|supporting)",
     "left_of": "(left of|to the left of)", "right_of": "(right of|to the right of)", "proximity": "(next to|beside)",
@@ -35,7 +36,12 @@ def _question(describer: Describer, kind: str) -> tuple[str, str, list[int], lis
         text = (
             f"which is {'(farther|further) from' if far else '(closer|nearer) to'} the {by}, the {one} or the {other}?"
         )
-        return text, one if (distance[first] > distance[second]) == far else other, [first, second], [anchor]
+        return (
+            text,
+            id_token(first if (distance[first] > distance[second]) == far else second),
+            [first, second],
+            [anchor],
+        )
     if kind == "side":
         side = rng.choice(("left", "right"))
         if rows := [row for row in single if describer.degrees(f"{side}_of")[row, anchor] > TRUE]:
@@ -57,8 +63,8 @@ def _question(describer: Describer, kind: str) -> tuple[str, str, list[int], lis
         relation = rng.choice(list(ASKED))
         degrees = describer.degrees(relation)[describer.things, anchor]
         rows = np.array(describer.things)[degrees > 0.7 * degrees.max()].tolist()
-        if degrees.max() > TRUE and len({labels[row] for row in rows}) == 1:
-            return f"what (is|stands|can be found) {ASKED[relation]} the {by}?", labels[rows[0]], rows, [anchor]
+        if degrees.max() > TRUE and len(rows) == 1:
+            return f"what (is|stands|can be found) {ASKED[relation]} the {by}?", id_token(rows[0]), rows, [anchor]
     if kind == "color":
         return f"what (color|colour) is the {one}?", describer.colors[first], [first], []
     if kind == "count":
@@ -105,7 +111,7 @@ def captions(seed: int | str, count: int) -> list[tuple[Scene, Query]]:
         link = next(
             (name for name in ("on", "under", "above") if describer.degrees(name)[row, neighbor] > TRUE), "near"
         )
-        answer = f"a {describer.colors[row]} {labels[row]} {link} the {labels[neighbor]}"
+        answer = f"a {describer.colors[row]}{id_token(row)} {link} the{id_token(neighbor)}"
         text = choose(f"(describe|tell me about) the {labels[row]}", describer.rng)
         rows.append((scene, Query(scene.scene_id, text, (row,), (neighbor,), viewpoint, {"answers": [answer]})))
     return rows

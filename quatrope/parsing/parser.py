@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,6 +17,8 @@ from ..scenes.layout import STRUCTURE
 from ..scenes.queries import check_text
 from .tagger import TAGS, TaggerModel
 from .tree import Entity, Parse, Relation
+
+BATCH = 32
 
 
 @dataclass
@@ -47,24 +50,36 @@ class Parser:
     def from_pretrained(cls, source: Source = BUNDLED / "parser", **kwargs: Any) -> Parser:
         return cls(TaggerModel.from_pretrained(source, **kwargs))
 
-    @torch.inference_mode()
     def __call__(self, text: str) -> Parse:
-        words = WORD.findall(check_text(text).lower().replace("\u2019", "'").replace("_", " "))
-        output = {name: logits[0] for name, logits in self.model(**self.model.encode([words])).items()}
-        words = ["", *words]
-        tags = ["other"] + [TAGS[tag] for tag in output["tags"][1:].argmax(dim=-1)]
+        return self.parse_all([text])[0]
+
+    @torch.inference_mode()
+    def parse_all(self, texts: Sequence[str]) -> list[Parse]:
+        """The same as one at a time, in batches of like length."""
+        sentences = [WORD.findall(check_text(text).lower().replace("\u2019", "'").replace("_", " ")) for text in texts]
+        order, parses = sorted(range(len(texts)), key=lambda row: len(sentences[row])), {}
+        for rows in (order[start : start + BATCH] for start in range(0, len(order), BATCH)):
+            output = dict(self.model(**self.model.encode([sentences[row] for row in rows])))
+            output |= {name: output[name].softmax(dim=-1) for name in ("pointers", "target")}
+            arrays = {name: tensor.numpy() for name, tensor in output.items()}
+            for place, row in enumerate(rows):
+                parses[row] = self._read(["", *sentences[row]], {name: each[place] for name, each in arrays.items()})
+        return [parses[row] for row in range(len(texts))]
+
+    def _read(self, words: list[str], output: dict[str, np.ndarray]) -> Parse:
+        tags = ["other"] + [TAGS[tag] for tag in output["tags"][1 : len(words)].argmax(axis=-1)]
         nouns = _spans(tags, "noun")
         if not nouns:
             return Parse(None)
         # [1 + nouns, T]: which words belong to "none" and to each noun.
-        members = np.zeros((1 + len(nouns), len(words)))
+        members = np.zeros((1 + len(nouns), len(output["target"])))
         members[0, 0] = 1
         for number, span in enumerate(nouns, 1):
             members[number, span] = 1
-        pointers = output["pointers"].softmax(dim=-1).numpy() @ members.T
-        target = int((members[1:] @ output["target"].softmax(dim=-1).numpy()).argmax())
+        pointers = output["pointers"] @ members.T
+        target = int((members[1:] @ output["target"]).argmax())
 
-        flags = output["flags"].numpy()
+        flags = output["flags"]
         entities = [
             Entity(normalize(" ".join(words[span])), plural=bool(flags[span.stop - 1, 2] > 0)) for span in nouns
         ]
@@ -77,8 +92,8 @@ class Parser:
         arcs: list[_Arc] = []
         for span in _spans(tags, "relation"):
             negated, converse = (flags[span, :2].mean(axis=0) > 0).tolist()
-            kind = self.model.config.relations[int(output["types"][span].log_softmax(dim=-1).sum(dim=0).argmax())]
-            rank = 1 + int(output["ranks"][span].sum(dim=0).argmax()) if kind in ORDERINGS else 1
+            kind = self.model.config.relations[int(output["types"][span].sum(axis=0).argmax())]
+            rank = 1 + int(output["ranks"][span].sum(axis=0).argmax()) if kind in ORDERINGS else 1
             relation = Relation(kind, [], negated, converse and kind in INVERSE, rank, " ".join(words[span]))
             arc = _arc(relation, pointers[:, span].mean(axis=1))
             # In "the lamp on the table by the door", with no comma or "and", it is the table that is by the door.

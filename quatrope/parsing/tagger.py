@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -118,11 +119,11 @@ class TaggerModel(SavedModel):
 
     def encode(self, sentences: list[list[str]]) -> dict[str, Tensor]:
         """Lower-case words into a padded batch. Word 0 is unknown, and word 1 opens the sentence."""
-        length = 1 + max(map(len, sentences))
+        length, buckets = 1 + max(map(len, sentences)), self.grams.num_embeddings
         ids, grams, flags = [], [], []
         for words in sentences:
             padding = length - 1 - len(words)
-            spelled = [_spelling(word, self.config.buckets) for word in ["", *words] + [""] * padding]
+            spelled = [_spelling(word, buckets) for word in ["", *words] + [""] * padding]
             repeated = [0.0] + [
                 float(is_known(word) and singular(word) in map(singular, words[:at])) for at, word in enumerate(words)
             ]
@@ -130,9 +131,9 @@ class TaggerModel(SavedModel):
             grams.append([each[0] for each in spelled])
             flags.append([[*each[1], again] for each, again in zip(spelled, repeated + [0.0] * padding, strict=True)])
         return {
-            "input_ids": torch.tensor(ids),
-            "gram_ids": torch.tensor(grams),
-            "word_flags": torch.tensor(flags),
+            "input_ids": torch.from_numpy(np.array(ids)),
+            "gram_ids": torch.from_numpy(np.array(grams)),
+            "word_flags": torch.from_numpy(np.array(flags, np.float32)),
             "lengths": torch.tensor([1 + len(words) for words in sentences]),
         }
 

@@ -74,6 +74,11 @@ class Layout:
         return self.centers[:, 2] + self.sizes[:, 2] / 2
 
     @cached_property
+    def fronts(self) -> np.ndarray:
+        """[N, 2] where each front points, or zero where that is unknown."""
+        return np.nan_to_num(heading(self.facings))
+
+    @cached_property
     def groups(self) -> dict[str, np.ndarray]:
         """The rows that carry each label."""
         rows: dict[str, list[int]] = {}
@@ -101,7 +106,7 @@ class Layout:
         if self.eye is not None:
             return self.sight_from(self.eye, self.centers[:, :2], self.gaze)
         inside = self._from_inside(self.centers[:, :2], self.sizes[:, :2], self.wall_gaps)
-        return np.where(np.isnan(self.facings)[:, None], inside, -heading(np.nan_to_num(self.facings)))
+        return np.where(np.isnan(self.facings)[:, None], inside, -self.fronts)
 
     def group_sight(self, weights: np.ndarray) -> np.ndarray:
         """[2] the direction in which a group is looked at; `weights` [N] says how far each object belongs to it."""

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..answers import ID_TOKEN
 from ..errors import InputError
 from ..lexicon import BROADER, catalog, match, mentions
-from ..processing import ID_TOKEN, Encoded, QuatRoPEProcessor
+from ..processing import Encoded, QuatRoPEProcessor
 from ..scenes import Query, Scene, Viewpoint, to_scene
 from ..scenes.boxes import aligned_size, turn
 from ..scenes.layout import STRUCTURE, Layout

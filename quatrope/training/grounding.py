@@ -13,7 +13,10 @@ from ..evaluation import Row
 from ..generator import generate
 from ..generator.questions import captions, groundings, questions
 from ..modeling_causal_lm import QuatRoPEForCausalLM
+from ..modeling_gverifier import GVerifierModel
 from ..modeling_quatrope import QuatRoPEForGrounding
+from ..parsing.tagger import TaggerModel
+from ..pipelines import own_part
 from ..processing import IGNORED, Encoded
 from ..saving import BUNDLED
 from .calibration import calibrate
@@ -86,6 +89,10 @@ class SelectTask:
             weights = {name: tensor if is_backbone_weight(name) else tensor.half() for name, tensor in weights.items()}
         self.model.record_training(self.recipe.sources)
         self.model.save_pretrained(folder, state_dict=weights)
+        if self.recipe.model not in (None, "bundled"):
+            for name, part in (("verifier", GVerifierModel), ("parser", TaggerModel)):
+                if own := own_part(part.from_pretrained, self.recipe.model, name):
+                    own.save_pretrained(folder / name)
         if not self.model.generative and (settings := calibrate(folder, self.calibration)):
             print(f"calibrated: {settings}")
 

@@ -105,13 +105,9 @@ class Examiner:
 
     def name_fits(self, name: str) -> np.ndarray:
         """[N] `lexicon.match` of each label; NaN where an object has no label, or one that says nothing."""
-        fits = np.zeros(len(self.layout))
-        for label, rows in self.layout.groups.items():
-            if name in UNNAMED:
-                fits[rows] = label not in STRUCTURE
-            else:
-                fits[rows] = np.nan if label in UNNAMED else match(name, label)
-        return fits
+        if name in UNNAMED:
+            return np.array([label not in STRUCTURE for label in self.layout.labels], dtype=float)
+        return np.array([np.nan if label in UNNAMED else match(name, label) for label in self.layout.labels])
 
     def size_fits(self, name: str) -> np.ndarray:
         """[N] from 0 to 1: how like a thing of this name each box is, whatever its label says."""
@@ -120,11 +116,11 @@ class Examiner:
             return np.ones(len(sizes))
         sizes = np.column_stack([np.sort(sizes[:, :2]), sizes[:, 2]])
         misfit = np.log((sizes + 0.15) / (np.array([*sorted(usual[:2]), usual[2]]) + 0.15))
-        return np.exp(-(misfit**2).sum(axis=1) / 0.5) * ~np.isin(self.layout.labels, STRUCTURE)
+        return np.exp(-(misfit**2).sum(axis=1) / 0.5) * [label not in STRUCTURE for label in self.layout.labels]
 
     def named(self, name: str) -> np.ndarray | None:
         """[N] from 0 to 1, relative to the best-named object; None where nothing has such a name."""
-        fits = np.nan_to_num(self.name_fits(name))
+        fits = np.fmax(self.name_fits(name), 0)
         return (fits / fits.max()) ** NAME_SHARPNESS if fits.max() >= ALIKE else None
 
     def look(self, subject: np.ndarray) -> None:

@@ -13,6 +13,8 @@ from safetensors.torch import load_file
 
 import quatrope
 from quatrope import InputError
+from quatrope.generator import generate
+from quatrope.training.calibration import calibrate
 from quatrope.training.launch import run
 from quatrope.training.recipe import load_recipe, recipe_from_arguments, recipe_names
 from quatrope.training.stream import Stream, hold_out
@@ -147,6 +149,9 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_a_good_checkpoint(rec
 
 def test_fine_tuning_on_a_users_files_with_a_tracker_and_never_over_a_model(recipe, examples, tmp_path, cli):
     train(recipe, tmp_path / "first", steps=1, gradient_checkpointing=True)
+    quatrope.GVerifierModel.from_pretrained(quatrope.BUNDLED / "verifier", alpha=0.25).save_pretrained(
+        tmp_path / "first/verifier"
+    )
     data = {
         "scenes": str(examples / "room.json"),
         "queries": str(examples / "queries.jsonl"),
@@ -171,7 +176,7 @@ def test_fine_tuning_on_a_users_files_with_a_tracker_and_never_over_a_model(reci
     before, after = (
         json.loads(cli("evaluate", *files, "--model", tmp_path / name)[1])["accuracy"] for name in ("first", "second")
     )
-    assert after > before
+    assert after > before and quatrope.pipeline(tmp_path / "second").verifier.config.alpha == 0.25
     with pytest.raises(InputError, match="holds a model already"):
         train(recipe, tmp_path / "second")
     with pytest.raises(InputError, match="not empty"):
@@ -234,3 +239,12 @@ def test_an_epoch_has_each_row_once_and_scans_of_a_room_stay_together():
     assert sorted(first) == sorted(second) == list(range(10)) and first != second
     held = hold_out([f"scene{room:04d}_{scan:02d}" for room in range(40) for scan in range(2)])
     assert len(held) == 4 and len({name[:9] for name in held}) == 2
+
+
+def test_calibration_learns_to_distrust_an_untrained_selector(selector, tmp_path):
+    selector.save_pretrained(tmp_path)
+    rows = [(each.scene, each.query) for seed in range(35) for each in generate(seed, 8)]
+    assert calibrate(tmp_path, rows[:50]) == {} and not (tmp_path / "verifier").exists()
+    settings, pipe = calibrate(tmp_path, rows), quatrope.pipeline(tmp_path)
+    assert settings["alpha"] == pipe.verifier.config.alpha >= 0.5
+    assert settings["selector_temperature"] == pipe.model.config.score_temperature

@@ -1,7 +1,9 @@
 # Fine-tunes the bundled selector on your data: pass --scenes FILE and --queries FILE.
 task: select
 model: bundled
-generated: 0.15
+generated: 0.35
+own_rooms: 0.8
+label_noise: 0.25
 max_tokens: 36
 sentences: 24000
 batch_size: 24
