@@ -6,6 +6,7 @@ import quatrope
 from quatrope.answers import scores_by_row, softmax
 from quatrope.evaluation import reference
 from quatrope.metrics.scores import grounding, reranking
+from quatrope.scenes.layout import Layout
 
 BENCHMARKS = {
     "nr3d": ("nr3d_dev", "scenes_dev"),
@@ -36,7 +37,7 @@ def main() -> None:
         # The pipeline's second stage is run on its first stage's scores, so that one pass measures both.
         selected = pipe(inputs(rows), verify=False)
         verified = [
-            pipe.verifier.rerank(scene, query.text, scores_by_row(scene, answer), parser=pipe.parser)
+            pipe.verifier.check(Layout(scene), pipe.parser(query.text), scores_by_row(scene, answer), by_color=True)
             if answer["candidates"]
             else answer
             for (scene, query), answer in zip(rows, selected, strict=True)

@@ -227,10 +227,12 @@ class GVerifierModel(SavedModel):
 
         return holds
 
-    def check(self, layout: Layout, parse: Parse, scores: Any, anchor_scores: Any = None) -> Answer:
-        """`rerank`, for a sentence that has been parsed."""
+    def check(
+        self, layout: Layout, parse: Parse, scores: Any, anchor_scores: Any = None, by_color: bool = False
+    ) -> Answer:
+        """`rerank`, for a sentence that has been parsed. With `by_color`, a colour alone may change the order."""
         settings = {name: getattr(self.config, name) for name in ("alpha", "num_candidates", "score_temperature")}
-        return verify(layout, parse, scores, anchor_scores, self.judge(layout), **settings)
+        return verify(layout, parse, scores, anchor_scores, self.judge(layout), by_color=by_color, **settings)
 
     def rerank(
         self,

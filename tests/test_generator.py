@@ -16,8 +16,7 @@ def many():
 
 
 def test_a_seed_gives_the_same_rooms_in_another_process(program):
-    script = "from quatrope import Scene
-from quatrope.generator import generate; print([(each.scene, each.query) for each in generate(3)])"
+    script = "from quatrope.generator import generate; print([(each.scene, each.query) for each in generate(3)])"
     expected = str([(each.scene, each.query) for each in generate(3)])
     assert program("python", "-c", script, PYTHONHASHSEED="7").strip() == expected
 

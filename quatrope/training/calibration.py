@@ -1,5 +1,6 @@
 """Fit α and the two temperatures to a selector, on rows that it has not trained on."""
 
+import copy
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,6 @@ import numpy as np
 
 from ..answers import scores_by_row, softmax
 from ..evaluation import Row, run
-from ..modeling_gverifier import GVerifierModel
 from ..pipelines import pipeline
 from ..scenes.layout import Layout
 from ..verification.evidence import Examiner
@@ -62,5 +62,7 @@ def calibrate(folder: Path, rows: Sequence[Row]) -> dict[str, Any]:
 
     config = json.loads((folder / "config.json").read_text(encoding="utf-8")) | {"score_temperature": selector}
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-    GVerifierModel.from_pretrained(pipe.verifier.name_or_path, **settings).save_pretrained(folder / "verifier")
+    verifier = copy.deepcopy(pipe.verifier)  # the bundled one is shared
+    verifier.config.update(settings)
+    verifier.save_pretrained(folder / "verifier")
     return {"rows": len(rows), "selector_temperature": selector} | settings

@@ -181,8 +181,12 @@ def verify(
     alpha: float,
     num_candidates: int,
     score_temperature: float,
+    by_color: bool = False,
 ) -> Answer:
-    """The answer, from one selector score an object. A sentence with no relation to check keeps their order."""
+    """The answer, from one selector score an object.
+
+    A sentence with no relation to check keeps their order, unless it names a colour and `by_color` is set.
+    """
     chances = to_probabilities(scores, len(layout))
     given = np.array(scores.tolist() if hasattr(scores, "tolist") else scores, dtype=float)
     if anchor_scores is not None:
@@ -192,7 +196,7 @@ def verify(
 
     examiner = Examiner(layout, judge, num_candidates, parse.view, anchor_scores)
     evidence = gather(examiner, parse.target, chances)
-    if evidence.has_relation:
+    if evidence.has_relation or (by_color and any(finding.truth is not None for finding in evidence.findings)):
         chances = softmax(fuse(chances, evidence, alpha) / score_temperature)
     best = int(np.lexsort((-given, -chances))[0])
     chosen, reason = [best], refusal(parse.target, evidence, layout)
