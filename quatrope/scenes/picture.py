@@ -51,10 +51,14 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
     answer = answer or {"object_ids": [], "candidates": [], "relations": []}
     scores = {scene.row(each["id"]): each["score"] for each in answer["candidates"]}
     chosen = [scene.row(each) for each in answer["object_ids"]]
-    anchors = [scene.row(each) for relation in answer["relations"] for each in relation["anchor_ids"]]
+    links = [
+        (scene.row(relation["subject_id"]), scene.row(anchor))
+        for relation in answer["relations"]
+        for anchor in relation["anchor_ids"]
+    ]
     roles = {row: "structure" if item.label in STRUCTURE else "objects" for row, item in enumerate(scene.objects)}
     roles |= {row: "candidates" for row in list(scores)[:SHOWN_CANDIDATES] if scores[row] >= 0.01}
-    roles |= dict.fromkeys(anchors, "anchors") | dict.fromkeys(chosen, "answer")
+    roles |= {anchor: "anchors" for _, anchor in links} | dict.fromkeys(chosen, "answer")
     # WebGL works in single precision, which a far-away origin would use up.
     origin = np.append(np.mean([item.center[:2] for item in scene.objects], axis=0).round(-3), 0)
 
@@ -105,8 +109,8 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
                 textfont={"color": ink, "size": 11 if role == "objects" else 15},
             )
         )
-    if chosen and anchors:
-        ties = [np.array([scene.objects[row].center for row in (chosen[0], anchor)]) - origin for anchor in anchors]
+    if chosen and links:
+        ties = [np.array([scene.objects[row].center for row in link]) - origin for link in links]
         traces.append(_lines(ties, "relations", INKS["anchors"], 6, "dash"))
     view: dict[str, Any] = {"aspectmode": "data", "camera": {"eye": {"x": 0.9, "y": -1.5, "z": 1.5}}}
     view |= {f"{axis}axis": {"showbackground": False} for axis in "xyz"}  # it would hide labels

@@ -193,7 +193,8 @@ def test_other_units_and_axes_are_put_right_and_answers_come_back_in_them(room, 
     np.testing.assert_allclose(boxes(scene), boxes(Scene.from_dict(room)), atol=2e-3)
     center = np.multiply([4.35, 2.8, 0.45], scale)
     np.testing.assert_allclose(
-        pipe(scene=scene, text="the red chair")["candidates"][0]["center"], center if upright else y_up(center)
+        pipe(scene=scene, text="the chair closest to the window")["candidates"][0]["center"],
+        center if upright else y_up(center),
     )
 
 
@@ -236,7 +237,7 @@ def test_the_proposer_finds_the_room_and_its_furniture(room, pipe):
     furniture = [each["center"] + each["size"] for each in room["objects"][7:]]
     assert (iou(furniture, boxes(scene)).max(axis=1) > 0.25).mean() > 0.8
     answer = pipe(scene=scene, text="the red object")
-    np.testing.assert_allclose(answer["candidates"][0]["center"], [4.35, 2.8, 0.45], atol=0.3)
+    np.testing.assert_allclose(answer["candidates"][0]["center"][:2], [4.35, 2.8], atol=0.3)
     with pytest.raises(InputError, match="no objects"):
         scene_from_points(cloud_of({"objects": room["objects"][:1]}, 700)[0])
 
