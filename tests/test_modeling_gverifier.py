@@ -155,3 +155,14 @@ def test_a_plural_gives_all_that_fit(room):
 def test_bad_scores(room, scores, cause):
     with pytest.raises(InputError, match=cause):
         rerank(room, "the chair", scores)
+
+
+def test_between_finds_its_anchors_in_the_last_of_many_rooms(room):
+    objects = [
+        each | {"id": f"{number} {each['id']}", "center": np.add(each["center"], (8 * number, 0, 0))}
+        for number in range(30)
+        for each in room["objects"]
+    ]
+    scores = [4.0 * (each["id"] == "29 chair-2") for each in objects]
+    answer = rerank({"objects": objects}, "the chair between the desk and the window", scores)
+    assert (answer["object_ids"], answer["relations"][0]["anchor_ids"]) == (["29 chair-2"], ["29 desk", "29 window"])

@@ -30,6 +30,7 @@ from ..scenes.layout import STRUCTURE, Layout
 Judge = Callable[[str, str, Pairs, np.ndarray, np.ndarray], np.ndarray]
 
 MAX_GROUP = 64
+SPAN_ANCHORS = 20
 # What is left of a candidate's weight when a statement is false of it: speakers, parsers and boxes all err.
 DOUBT = 0.04
 VIEW_DOUBT = 0.08
@@ -256,22 +257,21 @@ class Examiner:
             return Finding(relation)
         return Finding(relation, np.prod(truths, axis=0) ** (1 / len(truths)), anchors=np.hstack(best).tolist())
 
+    def _nearest(self, weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`_candidates` as [R, K] rows and weights: for each of `rows`, the few that are nearest to it."""
+        anchors, prior = self._candidates(weights, rows)
+        closeness = prior / (1 + Pairs.of(self.layout, rows[:, None], anchors).gap)
+        kept = np.argsort(-closeness, axis=1, kind="stable")[:, :SPAN_ANCHORS]
+        return anchors[kept], np.take_along_axis(prior, kept, axis=1)
+
     def _between(self, relation: Relation, rows: np.ndarray, known: list[tuple[Entity, np.ndarray]]) -> Finding:
-        (first, first_prior), (second, second_prior) = (self._candidates(known[side][1], rows) for side in (0, -1))
-        if len(first) * len(second) > 400:
-            first, first_prior, second, second_prior = (
-                first[:20],
-                first_prior[:, :20],
-                second[:20],
-                second_prior[:, :20],
-            )
-        targets, starts, stops = np.broadcast_arrays(rows[:, None, None], first[:, None], second)
-        table = self.judge(
-            "between", known[0][0].name, Pairs.spanning(self.layout, targets, starts, stops), targets, starts
-        )
+        (first, first_prior), (second, second_prior) = (self._nearest(known[side][1], rows) for side in (0, -1))
+        targets, starts, stops = np.broadcast_arrays(rows[:, None, None], first[:, :, None], second[:, None])
+        spans = Pairs.spanning(self.layout, targets, starts, stops)
+        table = self.judge("between", known[0][0].name, spans, targets, starts)
         table = (table * first_prior[:, :, None] * second_prior[:, None] * (starts != stops)).reshape(len(rows), -1)
-        start, stop = np.divmod(table.argmax(axis=1), len(second))
-        return Finding(relation, table.max(axis=1), anchors=np.column_stack([first[start], second[stop]]).tolist())
+        ends = np.stack([starts, stops], axis=-1).reshape(len(rows), -1, 2)
+        return Finding(relation, table.max(axis=1), anchors=ends[np.arange(len(rows)), table.argmax(axis=1)].tolist())
 
     def _ordering(
         self,

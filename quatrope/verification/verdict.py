@@ -133,7 +133,9 @@ def refusal(target: Entity, evidence: Evidence, layout: Layout) -> str | None:
             large = max(usual_size(anchor.name) or [0]) >= LARGE and anchor.name not in STRUCTURE
             if large and not any(match(anchor.name, label) for label in layout.groups):
                 return f"the room has no {anchor.name}"
-    for finding in evidence.findings if plausible.any() else ():
+    # In a very large scene, only some of the objects with that name were checked.
+    complete = (evidence.name_fits == best_name).sum() == (evidence.name_fits[evidence.rows] == best_name).sum()
+    for finding in evidence.findings if plausible.any() and complete else ():
         claim = finding.claim
         if isinstance(claim, str):
             bar = FALSE_COLOR
