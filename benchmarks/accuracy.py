@@ -36,8 +36,11 @@ def main() -> None:
         ]
         # The pipeline's second stage is run on its first stage's scores, so that one pass measures both.
         selected = pipe(inputs(rows), verify=False)
+        layouts = {scene.scene_id: Layout(scene) for scene, _ in rows}
         verified = [
-            pipe.verifier.check(Layout(scene), pipe.parser(query.text), scores_by_row(scene, answer), by_color=True)
+            pipe.verifier.check(
+                layouts[scene.scene_id], query.text, pipe.parser(query.text), scores_by_row(scene, answer), always=True
+            )
             if answer["candidates"]
             else answer
             for (scene, query), answer in zip(rows, selected, strict=True)

@@ -10,7 +10,7 @@ from transformers import AutoConfig, LlamaConfig, PreTrainedConfig
 from .errors import InputError
 from .relations import PAIR_RELATIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BACKBONES = ("llama", "mistral", "qwen2", "qwen3")
 ENCODINGS = ("plane_wave", "slides", "official", "mrope", "trans_additive", "raw", "none")
 LAYOUTS = ("question_first", "chat_scene", "3dgraphllm")
@@ -27,7 +27,8 @@ class VersionedConfig(PreTrainedConfig):
     def __init__(self, format_version: int = FORMAT_VERSION, **kwargs: Any) -> None:
         if format_version > FORMAT_VERSION:
             raise InputError(f"this model has format {format_version}, from a newer quatrope; upgrade the package")
-        self.format_version = format_version
+        # Format 2 only adds optional parts to format 1, so an older model is one of today's as it stands.
+        self.format_version = FORMAT_VERSION
         super().__init__(**kwargs)
 
 
@@ -141,6 +142,7 @@ class GVerifierConfig(VersionedConfig):
         alpha: the weight of the geometry in Eq. 4.
         num_candidates: how many of a selector's candidates, and how many anchors, are checked.
         score_temperature: divides the fused score, to calibrate it.
+        recognizer, weigher: the arguments of these parts, where the verifier has them. Training sets them.
     """
 
     model_type = "gverifier"
@@ -159,6 +161,8 @@ class GVerifierConfig(VersionedConfig):
         alpha: float = 0.6,
         num_candidates: int = 10,
         score_temperature: float = 0.6,
+        recognizer: dict[str, Any] | None = None,
+        weigher: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         check_choice("fusion", fusion, ("mlp", "sum"))
@@ -176,5 +180,7 @@ class GVerifierConfig(VersionedConfig):
         self.contrast_temperature = contrast_temperature
         self.alpha = alpha
         self.num_candidates = num_candidates
+        self.recognizer = recognizer
+        self.weigher = weigher
         self.score_temperature = score_temperature
         super().__init__(**kwargs)

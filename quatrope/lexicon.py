@@ -41,6 +41,10 @@ _ALIKE = (
     "book, binder, magazine, paper",
     "toilet paper, paper towel roll",
 )
+_AREAS = {
+    "kitchen": "k", "kitchenette": "k", "bathroom": "t", "restroom": "t", "washroom": "t", "bedroom": "b",
+    "sleeping": "b", "living": "l", "lounge": "l", "sitting": "l", "office": "o", "study": "o", "laundry": "u",
+}  # fmt: skip
 _IRREGULAR = {"shelves": "shelf", "knives": "knife", "mice": "mouse", "people": "person", "men": "man", "tvs": "tv"}
 
 EXACT, SYNONYM, NARROWER, BROADER, SAME_HEAD, ALIKE, SHARED_WORD = 1.0, 0.95, 0.8, 0.7, 0.55, 0.35, 0.25
@@ -185,10 +189,27 @@ def match(phrase: str, label: str) -> float:
     return SHARED_WORD if set(phrase.split()) & set(label.split()) else 0.0
 
 
+def kind_of(name: str) -> Kind | None:
+    """The one kind that a normalised name most plainly stands for."""
+    kind = catalog().get(name) or catalog().get(min(kinds_of(name), default=""))
+    return kind if kind and kind.label != "object" else None
+
+
 def usual_size(name: str) -> tuple[float, ...] | None:
     """Width, depth and height in metres of what a normalised name stands for."""
-    kind = catalog().get(name) or catalog().get(min(kinds_of(name), default=""))
-    return kind.size if kind and kind.label != "object" else None
+    return kind.size if (kind := kind_of(name)) else None
+
+
+def area_of(name: str) -> str | None:
+    """The catalogue's letter for the kind of room that a normalised name, such as "kitchen area", speaks of."""
+    return _AREAS.get(re.sub(r" (area|room|space|section|side|part)$", "", name))
+
+
+def belonging(label: str, area: str) -> float:
+    """From 0 to 1: how surely a thing with this normalised label marks the kind of room with the letter `area`."""
+    rooms = kind.rooms if (kind := kind_of(label)) else ""
+    weights = {letter.lower(): 3 if letter.isupper() else 1 for letter in rooms}
+    return weights.get(area, 0) / max(sum(weights.values()), 1)
 
 
 def mentions(text: str, labels: Iterable[str]) -> list[tuple[str, int]]:

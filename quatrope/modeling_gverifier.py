@@ -16,60 +16,25 @@ from torch.nn import functional as F
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import ModelOutput
 
-from .answers import Answer
+from .answers import Answer, make_answer, softmax
 from .configuration import GVerifierConfig
 from .errors import InputError
 from .parsing.parser import default_parser
-from .parsing.tree import Parse
-from .relations import Pairs, stacked
+from .parsing.tree import Entity, Parse
+from .relations import Pairs
 from .saving import SavedModel
 from .scenes import Viewpoint, to_scene
-from .scenes.layout import Layout, unit
-from .scenes.scene import object_vectors
-from .verification.evidence import Judge
-from .verification.verdict import describe, verify
+from .scenes.layout import Layout
+from .verification.candidates import Evidence, gather
+from .verification.evidence import Examiner, Judge
+from .verification.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
+from .verification.recognizer import Recognizer, beliefs
+from .verification.verdict import decide, fuse, read_scores, to_probabilities
+from .verification.weigher import Weigher
+from .verification.wording import describe
 
-PAIR_SIZE = 34
-INSTANCE_SIZE = 4
 WORD_BUCKETS = 1024
 FREQUENCIES = (0.3, 0.7, 1.6, 3.5)
-
-
-def pair_features(pairs: Pairs) -> np.ndarray:
-    """[..., PAIR_SIZE] the offset in the viewer's frame, then the two boxes' gaps, sizes and overlaps."""
-    both = (pairs, pairs.swapped())
-    toward = (unit((pairs.anchor_center - pairs.center)[..., :2]) * pairs.front).sum(-1)
-    lengths = stacked(pairs.floor_gap, pairs.gap, pairs.distance)
-    parts = [
-        pairs.offset,
-        np.arcsinh(pairs.offset * 6) / 2,
-        np.arcsinh(pairs.seen_gaps * 6) / 2,
-        np.log(lengths + 0.08),
-        np.log(pairs.seen(pairs.size) + 0.05),
-        np.log(pairs.seen(pairs.anchor_size) + 0.05),
-        np.log(pairs.anchor_size[..., :2].min(-1, keepdims=True) + 0.05),
-        *(np.sort(each.covered[..., :2], axis=-1) * 2 - 1 for each in both),
-        *(each.covered[..., 2:] * 2 - 1 for each in both),
-        *(np.arcsinh(each.rise[..., None] * 8) / 2 for each in both),
-        *((each.rise / (each.anchor_size[..., 2] + 0.1))[..., None].clip(-2, 1) for each in both),
-        stacked(toward, np.abs(pairs.front).max(-1) > 0),
-        (np.abs(pairs.offset) / (pairs.anchor_size + 0.1)).clip(max=2)[..., 1:2],
-        np.abs(unit(pairs.offset[..., :2])) * 2 - 1,
-    ]
-    features, start = np.empty((*pairs.offset.shape[:-1], PAIR_SIZE), np.float32), 0
-    for part in parts:
-        features[..., start : start + part.shape[-1]] = part
-        start += part.shape[-1]
-    return features
-
-
-def instance_features(layout: Layout, feature_size: int | None) -> np.ndarray:
-    """[N, INSTANCE_SIZE + feature_size] an object on its own: its size, its height and, if asked for, its features."""
-    own = np.column_stack(
-        [np.log(np.sort(layout.own_sizes[:, :2]) + 0.05), np.log(layout.sizes[:, 2] + 0.05), layout.bottoms.clip(-1, 3)]
-    )
-    extra = [object_vectors(layout.scene, "features", feature_size, required=True)[0]] if feature_size else []
-    return np.concatenate([own, *extra], axis=1).astype(np.float32)
 
 
 def printed_encoding(offset: Tensor, size: int) -> Tensor:
@@ -164,6 +129,8 @@ class GVerifierModel(SavedModel):
             self.language.weight.data.mul_(0.01)
         self.scale = nn.Parameter(torch.tensor(math.log(10.0)))
         self.bias = nn.Parameter(torch.tensor(-2.0))
+        self.recognizer = None if config.recognizer is None else Recognizer(**config.recognizer)
+        self.weigher = None if config.weigher is None else Weigher(**config.weigher)
         self.post_init()
 
     def encode_phrases(self, phrases: Sequence[str]) -> Tensor:
@@ -227,12 +194,31 @@ class GVerifierModel(SavedModel):
 
         return holds
 
+    def examiner(self, layout: Layout, parse: Parse, anchor_scores: np.ndarray | None = None) -> Examiner:
+        doubts = beliefs(self.recognizer, layout) if self.recognizer else None
+        return Examiner(layout, self.judge(layout), self.config.num_candidates, parse.view, anchor_scores, doubts)
+
+    def evidence(self, examiner: Examiner, text: str, target: Entity, chances: np.ndarray) -> Evidence:
+        """What the room says of the candidates. `chances` [N] are a selector's."""
+        if self.weigher is None:
+            return gather(examiner, target, chances)
+        return self.weigher.gather(examiner, text, target, chances)
+
     def check(
-        self, layout: Layout, parse: Parse, scores: Any, anchor_scores: Any = None, by_color: bool = False
+        self, layout: Layout, text: str, parse: Parse, scores: Any, anchor_scores: Any = None, always: bool = False
     ) -> Answer:
-        """`rerank`, for a sentence that has been parsed. With `by_color`, a colour alone may change the order."""
-        settings = {name: getattr(self.config, name) for name in ("alpha", "num_candidates", "score_temperature")}
-        return verify(layout, parse, scores, anchor_scores, self.judge(layout), by_color=by_color, **settings)
+        """`rerank`, for a sentence that has been parsed. With `always`, names and colours alone may change the order."""
+        given = read_scores(scores, len(layout))
+        chances = to_probabilities(given)
+        if anchor_scores is not None:
+            anchor_scores = to_probabilities(read_scores(anchor_scores, len(layout), "anchor_scores"))
+        if parse.target is None:
+            return make_answer(layout.scene, chances, tie_break=given)
+        examiner = self.examiner(layout, parse, anchor_scores)
+        evidence = self.evidence(examiner, text, parse.target, chances)
+        if always or evidence.has_relation:
+            chances = softmax(fuse(chances, evidence, self.config.alpha) / self.config.score_temperature)
+        return decide(examiner, parse.target, evidence, chances, given)
 
     def rerank(
         self,
@@ -252,6 +238,6 @@ class GVerifierModel(SavedModel):
             anchor_scores: the same for the anchor. Without them, the anchor's phrase is matched to the objects.
         """
         layout = Layout(to_scene(scene), Viewpoint.of(viewpoint))
-        answer = self.check(layout, (parser or default_parser())(text), scores, anchor_scores)
+        answer = self.check(layout, text, (parser or default_parser())(text), scores, anchor_scores)
         answer.text = text
         return answer

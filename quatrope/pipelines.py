@@ -183,7 +183,7 @@ class GroundingPipeline(Pipeline):
         if verify:
             parse = model_outputs.get("parse") or self.parser(text)
             # All below zero, so that they cannot be taken for probabilities.
-            answer = self.verifier.check(layout, parse, logits - logits.max() - 1, by_color=True)
+            answer = self.verifier.check(layout, text, parse, logits - logits.max() - 1, always=True)
             named = [layout.scene.objects[row].id for row in chosen]
             if len(answer["object_ids"]) == 1 and answer["object_ids"][0] in named:
                 answer["object_ids"] = named  # a reply may name several where the parser saw no plural

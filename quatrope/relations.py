@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from .colors import sigmoid
+from .lexicon import belonging
 from .scenes.boxes import overlap
 from .scenes.layout import Layout, unit
 
@@ -270,6 +271,15 @@ def place_degree(place: str, layout: Layout) -> np.ndarray:
     if place == "corner":
         return _fading(np.linalg.norm(layout.wall_gaps, axis=1), 0.6)
     return _fading(np.linalg.norm(layout.centers[:, :2] / layout.reach, axis=1), 0.45)
+
+
+def area_degree(area: str, layout: Layout, rows: np.ndarray) -> np.ndarray | None:
+    """[R] how far each stands among the things of a kind of room (`lexicon.area_of`); None where there are none."""
+    marks = np.array([belonging(label, area) for label in layout.labels]) ** 2
+    if marks.max() < 0.3:
+        return None
+    near = _fading(Pairs.of(layout, rows[:, None], np.flatnonzero(marks)).distance, 0.8)
+    return np.tanh(near @ marks[marks > 0] / 2)
 
 
 def measure(ordering: str, layout: Layout, rows: np.ndarray, weights: np.ndarray, sight: np.ndarray) -> np.ndarray:

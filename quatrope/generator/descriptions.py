@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from ..colors import COLOR_WORDS
-from ..lexicon import BROADER, catalog, kinds_of, match, normalize
+from ..lexicon import BROADER, kind_of, kinds_of, match, normalize
 from ..parsing.tree import Entity, Parse, Relation
 from ..relations import (
     INVERSE,
@@ -125,7 +125,7 @@ class Describer:
         label = self.layout.labels[row]
         name = self.layout.scene.objects[row].label or "object"
         if self.rng.random() < 0.25 and kinds_of(label):
-            kind = catalog().get(min(kinds_of(label)))
+            kind = kind_of(label)
             other = self.rng.choice((kind.label, *kind.synonyms, kind.parent or name)) if kind else name
             fits = {each: match(normalize(other), each) for each in self.layout.groups}
             if fits.pop(label) > max([BROADER - 0.01, *fits.values()]):

@@ -19,7 +19,7 @@ from ..scenes.files import PathLike
 from ..scenes.layout import Layout
 from ..scenes.scene import room_of
 from ..verification.evidence import Examiner, by_geometry
-from ..verification.verdict import describe, phrase
+from ..verification.wording import describe, phrase
 from .schema import CORE
 from .sources import Joiner, placed_queries
 from .writing import Build

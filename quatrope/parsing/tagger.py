@@ -71,7 +71,7 @@ def _spelling(word: str, buckets: int) -> tuple[list[int], list[float]]:
     return ids + [0] * (GRAMS - len(ids)), list(map(float, flags))
 
 
-class _BothWays(nn.Module):
+class BothWays(nn.Module):
     """A bidirectional LSTM layer that ignores padding. Packed sequences would do too, at a third of the speed."""
 
     def __init__(self, inputs: int, hidden: int) -> None:
@@ -109,7 +109,7 @@ class TaggerModel(SavedModel):
         self.known = nn.Linear(6, size)
         for table in (self.words, self.grams):
             table.weight.data.mul_(0.3)
-        self.layers = nn.ModuleList([_BothWays(size, config.hidden_size), _BothWays(width, config.hidden_size)])
+        self.layers = nn.ModuleList([BothWays(size, config.hidden_size), BothWays(width, config.hidden_size)])
         self.context = nn.TransformerEncoderLayer(width, 4, width, dropout=0.0, batch_first=True, norm_first=True)
         self.dropout = nn.Dropout(0.1)
         self.sizes = (len(TAGS), len(config.relations), MAX_RANK, 3, 1, 48 * len(POINTERS), 48 * len(POINTERS))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..errors import InputError
-from ..lexicon import catalog, is_known, kinds_of, normalize
+from ..lexicon import is_known, kind_of, normalize
 from .frames import UP_AXES, Frame
 
 TALLEST_ROOM = 6.5
@@ -16,7 +16,7 @@ def _typical(labels: Sequence[str | None]) -> tuple[list[int], np.ndarray]:
     """The rows whose label the catalogue knows, and the usual size [K, 3] of each."""
     known = {}
     for label in set(filter(None, labels)):
-        if is_known(label) and (kind := catalog().get(min(kinds_of(normalize(label))))) and kind.label != "object":
+        if is_known(label) and (kind := kind_of(normalize(label))):
             known[label] = kind.size
     rows = [row for row, label in enumerate(labels) if label in known]
     return rows, np.array([known[str(labels[row])] for row in rows]).reshape(-1, 3)
@@ -64,12 +64,8 @@ def up_of_boxes(centers: np.ndarray, sizes: np.ndarray, labels: Sequence[str | N
     if len(rows) < 4:
         return "z"
     unit = np.median((sizes[rows].max(axis=1) + 1e-6) / typical.max(axis=1))
-    standing = np.array(
-        [
-            catalog()[min(kinds_of(normalize(str(labels[row]))))].places[0] in ("wall", "free", "around table")
-            for row in rows
-        ]
-    )
+    kinds = filter(None, (kind_of(normalize(str(labels[row]))) for row in rows))
+    standing = np.array([kind.places[0] in ("wall", "free", "around table") for kind in kinds])
     faults = {}
     for up in UP_AXES:
         heights = (sizes[:, 2] if height_last else Frame(up).sizes_from_file(sizes)[:, 2])[rows] / unit

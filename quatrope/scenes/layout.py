@@ -5,8 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.spatial import KDTree
 
-from ..lexicon import normalize
+from ..lexicon import normalize, singular
 from .boxes import aligned_size, heading, overlap, turn
 from .queries import Viewpoint
 from .scene import Scene
@@ -85,6 +87,33 @@ class Layout:
         for row, label in enumerate(self.labels):
             rows.setdefault(label, []).append(row)
         return {label: np.array(group) for label, group in rows.items()}
+
+    @cached_property
+    def label_numbers(self) -> np.ndarray:
+        """[N] equal where the labels are."""
+        return np.unique(self.labels, return_inverse=True)[1]
+
+    @cached_property
+    def plural(self) -> np.ndarray:
+        """[N] whether a label, as "books" does, names several things in one box."""
+        words = ((item.label or "").lower().rpartition(" ")[2] for item in self.scene.objects)
+        return np.array([singular(word) != word for word in words])
+
+    def same_box(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Whether the rows, which broadcast, are one object: itself, or its box again under another label."""
+        sizes, labels = self.sizes[first], self.label_numbers
+        misfit = np.abs(self.centers[first] - self.centers[second]) + np.abs(sizes - self.sizes[second]) / 2
+        close = (misfit <= 0.02 * (sizes + self.sizes[second]) + 0.005).all(axis=-1)
+        return (first == second) | (close & (labels[first] != labels[second]))
+
+    @cached_property
+    def duplicates(self) -> list[np.ndarray]:
+        """The groups of rows that are one box under several labels, as detectors give; each in its labels' order."""
+        first, second = KDTree(self.centers).query_pairs(0.1, output_type="ndarray").T
+        same, groups = self.same_box(first, second), DisjointSet(range(len(self)))
+        for pair in zip(first[same].tolist(), second[same].tolist(), strict=True):
+            groups.merge(*pair)
+        return [np.array(sorted(rows, key=self.labels.__getitem__)) for rows in groups.subsets() if len(rows) > 1]
 
     @cached_property
     def wall_gaps(self) -> np.ndarray:

@@ -4,6 +4,7 @@ import copy
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from ..answers import scores_by_row, softmax
 from ..evaluation import Row, run
 from ..pipelines import pipeline
 from ..scenes.layout import Layout
-from ..verification.evidence import Examiner
-from ..verification.verdict import Evidence, fuse, gather
+from ..verification.candidates import Evidence
+from ..verification.verdict import fuse
+from .recipe import Recipe
 
 LEAST_ROWS = 200
 ALPHAS = [step / 10 for step in range(10)]
@@ -33,7 +35,7 @@ def _fit(scores: Sequence[np.ndarray], targets: Sequence[int]) -> tuple[float, f
 def calibrate(folder: Path, rows: Sequence[Row]) -> dict[str, Any]:
     """Write the settings into the model's folder, with a `verifier/` of its own, and return them.
 
-    Rows with one target count. With fewer than `LEAST_ROWS` that state a relation, nothing is changed.
+    Rows with one target count. With fewer than `LEAST_ROWS` that can be parsed, nothing is changed.
     """
     rows = [(scene, query) for scene, query in rows if len(query.target_ids or ()) == 1]
     if len(rows) < LEAST_ROWS:
@@ -48,8 +50,8 @@ def calibrate(folder: Path, rows: Sequence[Row]) -> dict[str, Any]:
     checked: list[tuple[np.ndarray, Evidence, int]] = []
     for (scene, query), each, target in zip(rows, logits, targets, strict=True):
         layout, parse, chances = Layout(scene, query.viewpoint), pipe.parser(query.text), softmax(each / selector)
-        examiner = Examiner(layout, pipe.verifier.judge(layout), pipe.verifier.config.num_candidates, parse.view)
-        if parse.target and (evidence := gather(examiner, parse.target, chances)).has_relation:
+        if parse.target:
+            evidence = pipe.verifier.evidence(pipe.verifier.examiner(layout, parse), query.text, parse.target, chances)
             checked.append((chances, evidence, target))
     if len(checked) < LEAST_ROWS:
         return {}
@@ -66,3 +68,9 @@ def calibrate(folder: Path, rows: Sequence[Row]) -> dict[str, Any]:
     verifier.config.update(settings)
     verifier.save_pretrained(folder / "verifier")
     return {"rows": len(rows), "selector_temperature": selector} | settings
+
+
+def calibrate_for(recipe: Recipe, folder: Path, held_out: Sequence[Row]) -> None:
+    """Calibrate the model that a run has written, on a sample of its held-out rows."""
+    if settings := calibrate(folder, Random(0).sample(held_out, min(len(held_out), recipe.calibration_rows))):
+        print(f"calibrated: {settings}")

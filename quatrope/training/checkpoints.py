@@ -46,19 +46,23 @@ class Checkpoints:
         if claim.exists():
             earlier = json.loads(claim.read_text(encoding="utf-8"))
             changed = [key for key, value in recipe.identity().items() if earlier.get(key, value) != value]
-            if changed and self.state.exists():
+            if changed and (self.state.exists() or any(self.folder.glob("stage-*/config.json"))):
                 raise InputError(f"{self.out} holds a stopped run with another {changed[0]}; pass another --out")
         elif self.out.is_file() or (self.out.exists() and set(os.listdir(self.out)) - {"checkpoint"}):
             raise InputError(f"{self.out} is not empty; pass another --out")
 
+    def claim(self) -> None:
+        """Note whose the folder is."""
+        self.accelerator.wait_for_everyone()
+        if self.accelerator.is_main_process:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / "partial").write_text(json.dumps(self.recipe.identity(), indent=2), encoding="utf-8")
+            (self.folder / "partial").replace(self.folder / "recipe.json")
+
     def resume(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:
         """Load the last good state, if there is one. Returns the number of steps done."""
-        self.accelerator.wait_for_everyone()
+        self.claim()
         if not self.state.exists():
-            if self.accelerator.is_main_process:
-                self.folder.mkdir(parents=True, exist_ok=True)
-                (self.folder / "partial").write_text(json.dumps(self.recipe.identity(), indent=2), encoding="utf-8")
-                (self.folder / "partial").replace(self.folder / "recipe.json")
             return 0
         state = torch.load(self.state, map_location="cpu", weights_only=True)
         set_model_state_dict(model, state["model"], options=_WHOLE)

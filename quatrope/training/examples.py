@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..answers import ID_TOKEN
 from ..errors import InputError
-from ..lexicon import BROADER, catalog, match, mentions
+from ..lexicon import BROADER, match, mentions
 from ..processing import Encoded, QuatRoPEProcessor
 from ..scenes import Query, Scene, Viewpoint, to_scene
 from ..scenes.boxes import aligned_size, turn
@@ -41,29 +41,21 @@ def turned(scene: Scene, viewpoint: Viewpoint | None, angle: float) -> tuple[Sce
     return Scene(scene.scene_id, objects), viewpoint
 
 
-def _mistaken(size: tuple[float, ...], rng: Random) -> str:
-    """A label that a classifier might give: of a few kinds drawn at random, the one most alike in size."""
-    kinds = rng.sample(list(catalog().values()), 12)
-    return min(
-        kinds, key=lambda kind: abs(math.log(kind.size[2] / (size[2] + 0.02))) + abs(max(kind.size) - max(size))
-    ).label
-
-
-def roughened(scene: Scene, rng: Random, label_noise: float) -> Scene:
-    """Drop optional inputs, so that their absence is learned; in a share `label_noise` of rooms, mislabel some."""
+def roughened(scene: Scene, rng: Random) -> Scene:
+    """Drop optional inputs now and then, so that their absence is learned."""
     changes: dict[str, Any] = {
         name: None for name, chance in (("color", 0.04), ("features", 0.1)) if rng.random() < chance
     }
-    wrong = rng.uniform(0.1, 0.4) if rng.random() < label_noise else 0
     objects = []
     for item in scene.objects:
-        label = item.label
-        if rng.random() < wrong and label not in STRUCTURE:
-            label = _mistaken(item.size, rng) if rng.random() < 0.8 else None
-        elif item.features and not changes and rng.random() < 0.2:
-            label = None
+        label = None if item.features and not changes and rng.random() < 0.2 else item.label
         objects.append(replace(item, label=label, **changes) if changes or label != item.label else item)
     return Scene(scene.scene_id, objects, scene.frame)
+
+
+def needed_ids(query: Query) -> list[Any]:
+    """The objects without which the row makes no sense."""
+    return [*(query.target_ids or ()), *query.anchor_ids, *query.extra.get("mentioned_ids", ())]
 
 
 def rows_to_keep(layout: Layout, text: str, needed: list[int], count: int, rng: Random) -> np.ndarray:
@@ -80,12 +72,7 @@ def rows_to_keep(layout: Layout, text: str, needed: list[int], count: int, rng: 
 
 
 def training_example(
-    processor: QuatRoPEProcessor,
-    scene: Scene,
-    query: Query,
-    rng: Random | None,
-    max_tokens: int | None,
-    label_noise: float,
+    processor: QuatRoPEProcessor, scene: Scene, query: Query, rng: Random | None, max_tokens: int | None
 ) -> Encoded:
     """With `max_tokens`, objects fill what the sentence leaves of that many tokens, so batches need no padding.
 
@@ -99,10 +86,10 @@ def training_example(
         return processor.encode(Layout(scene, query.viewpoint), query.text, target_ids, query.anchor_ids, answer)
 
     angle = rng.uniform(0, math.tau) if rng.random() < 0.08 else rng.randrange(4) * math.pi / 2
-    layout = Layout(*turned(roughened(scene, rng, label_noise), query.viewpoint, angle))
+    layout = Layout(*turned(roughened(scene, rng), query.viewpoint, angle))
     keep = None
     if max_tokens is not None:
-        needed = [scene.row(each) for each in (*target_ids, *query.anchor_ids, *query.extra.get("mentioned_ids", ()))]
+        needed = [scene.row(each) for each in needed_ids(query)]
         needed += map(int, ID_TOKEN.findall(answer or ""))
         count = max(MIN_OBJECTS, max_tokens - len(processor.tokenizer.tokenize(" " + query.text.lower())) - 1)
         keep = rows_to_keep(layout, query.text, needed, count, rng)
@@ -135,5 +122,5 @@ class GroundingCollator:
             scene = to_scene(query.extra["scene"]) if "scene" in query.extra else (self.scenes or {})[query.scene_id]
             # Seeded from torch, whose state `Trainer` sets and restores.
             rng = Random(int(torch.randint(1 << 62, ()))) if self.augment else None
-            examples.append(training_example(self.processor, scene, query, rng, self.max_tokens, 0))
+            examples.append(training_example(self.processor, scene, query, rng, self.max_tokens))
         return dict(self.processor.pad(examples))

@@ -15,13 +15,17 @@ from ..generator.questions import captions, groundings, questions
 from ..modeling_causal_lm import QuatRoPEForCausalLM
 from ..modeling_gverifier import GVerifierModel
 from ..modeling_quatrope import QuatRoPEForGrounding
+from ..parsing.parser import default_parser
 from ..parsing.tagger import TaggerModel
 from ..pipelines import own_part
 from ..processing import IGNORED, Encoded
 from ..saving import BUNDLED
-from .calibration import calibrate
-from .examples import training_example
+from ..scenes.layout import Layout
+from .calibration import calibrate_for
+from .examples import needed_ids, training_example
+from .noise import Noise
 from .recipe import Recipe
+from .rewording import LONE_SHARE, UNNAMED_SHARE, twins_of, with_anchors, without_name, without_rows
 from .stream import Stream
 
 SENTENCES_A_ROOM = 4
@@ -35,10 +39,11 @@ class SelectTask:
         self.model = self._model(frozen_dtype)
         self.processor = self.model.processor
         self.scenes = list({scene.scene_id: scene for scene, _ in rows}.values())
+        self.noise = Noise(recipe.label_noise, self.scenes)
         self.stream = Stream(recipe, rows, self.generate, per_room=SENTENCES_A_ROOM)
-        self.calibration = Random(0).sample(held_out, min(len(held_out), recipe.calibration_rows))
+        self.held_out = held_out
         self.validation = [
-            training_example(self.processor, *row, None, None, 0) for row in self.stream.validation(held_out)
+            training_example(self.processor, *row, None, None) for row in self.stream.validation(held_out)
         ]
 
     def _model(self, frozen_dtype: torch.dtype) -> Any:
@@ -71,9 +76,16 @@ class SelectTask:
 
     def example(self, index: int) -> Encoded:
         rng = Random(f"{self.recipe.seed} {index}")
-        return training_example(
-            self.processor, *self.stream[index], rng, self.recipe.max_tokens, self.recipe.label_noise
-        )
+        scene, query = self.stream[index]
+        if self.recipe.parse_queries and self.stream.is_given(index) and not query.extra.get("answers"):
+            layout, parse = Layout(scene, query.viewpoint), default_parser()(query.text)
+            query = with_anchors(layout, query, parse)
+            if rng.random() < LONE_SHARE:
+                scene = without_rows(scene, twins_of(layout, query, parse))
+                query = without_name(layout, query, parse) if rng.random() < UNNAMED_SHARE else query
+        # A reply names objects by their rows, so a generative model's rooms must stay whole.
+        needed = [item.id for item in scene.objects] if self.model.generative else needed_ids(query)
+        return training_example(self.processor, self.noise(scene, rng, needed), query, rng, self.recipe.max_tokens)
 
     def length(self, example: Encoded) -> int:
         return len(example["input_ids"])
@@ -93,8 +105,8 @@ class SelectTask:
             for name, part in (("verifier", GVerifierModel), ("parser", TaggerModel)):
                 if own := own_part(part.from_pretrained, self.recipe.model, name):
                     own.save_pretrained(folder / name)
-        if not self.model.generative and (settings := calibrate(folder, self.calibration)):
-            print(f"calibrated: {settings}")
+        if not self.model.generative:
+            calibrate_for(self.recipe, folder, self.held_out)
 
 
 class GenerateTask(SelectTask):

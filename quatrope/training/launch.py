@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 import torch
 from accelerate import Accelerator, DistributedType
@@ -15,8 +17,10 @@ from .grounding import GenerateTask, SelectTask
 from .loop import Task, make_accelerator, train
 from .parsing import ParseTask
 from .recipe import Recipe, recipe_from_arguments
+from .recognizing import RecognizeTask
 from .stream import hold_out
 from .verifying import VerifyTask
+from .weighing import WeighTask
 
 
 def _rows(recipe: Recipe, accelerator: Accelerator) -> tuple[list[Row], list[Row]]:
@@ -32,15 +36,23 @@ def _rows(recipe: Recipe, accelerator: Accelerator) -> tuple[list[Row], list[Row
                 raise InputError(f"{place}: the row has no target_ids, so it cannot be trained on")
         return list(join(placed))
 
-    rows, held_out = read(recipe.queries, "train"), read(recipe.validation_queries, "validation")
-    if not recipe.validation_queries and recipe.validation_rows:
-        rooms = hold_out([scene.scene_id for scene, _ in rows])
-        held_out = [row for row in rows if row[0].scene_id in rooms]
-        rows = [row for row in rows if row[0].scene_id not in rooms]
+    files = [read([source], "train") for source in recipe.queries]
+    scene_ids, rooms = sorted({scene.scene_id for file in files for scene, _ in file}), set()
+    if recipe.validation_rooms:
+        rooms = {each for each in scene_ids if fnmatchcase(each, recipe.validation_rooms)}
+        if not rooms:
+            raise InputError(f"validation_rooms: no query's scene id matches {recipe.validation_rooms!r}")
+    elif not recipe.validation_queries and recipe.validation_rows:
+        rooms = hold_out(scene_ids)
+    held_out = read(recipe.validation_queries, "validation")
+    held_out += [row for file in files for row in file if row[0].scene_id in rooms]
+    files = [[row for row in file if row[0].scene_id not in rooms] for file in files]
     accelerator.print(
-        f"{len(rows):,} rows to train on, {len(held_out):,} held out" + f"; {join.report()}" * bool(join.skipped)
+        f"{sum(map(len, files)):,} rows to train on, {len(held_out):,} held out"
+        + f"; {join.report()}" * bool(join.skipped)
     )
-    return rows, held_out
+    repeats = recipe.repeats or [1] * len(files)
+    return [row for file, times in zip(files, repeats, strict=True) for row in file * times], held_out
 
 
 def make_task(recipe: Recipe, accelerator: Accelerator) -> Task:
@@ -50,25 +62,42 @@ def make_task(recipe: Recipe, accelerator: Accelerator) -> Task:
         return ParseTask(recipe)
     if recipe.task == "verify":
         return VerifyTask(recipe, rows, held_out)
+    if recipe.task == "recognize":
+        return RecognizeTask(recipe, rows, held_out)
+    if recipe.task == "weigh":
+        return WeighTask(recipe, rows, held_out)
     # Frozen weights need no fp32 copy under bf16, except that FSDP wants one type throughout.
     halved = accelerator.mixed_precision == "bf16" and accelerator.distributed_type != DistributedType.FSDP
     task = GenerateTask if recipe.task == "generate" else SelectTask
     return task(recipe, rows, held_out, torch.bfloat16 if halved else torch.float32)
 
 
-def run(recipe: Recipe) -> dict[str, float]:
-    """Train, or resume, and write the model to `recipe.out`. Returns the last validation."""
-    accelerator = make_accelerator(recipe)
-    checkpoints = Checkpoints(recipe, accelerator)
+def _stage(recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints, last: bool) -> dict[str, float]:
     task, is_main = make_task(recipe, accelerator), accelerator.is_main_process
     weights, report = train(task, recipe, accelerator, checkpoints)
     # DDP's wrapper must go before its process group does, or freeing it can deadlock.
     accelerator.free_memory()
-    accelerator.end_training()
+    if last:
+        accelerator.end_training()
     if is_main:
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise InputError("the last step made weights that are not finite; lower learning_rate")
         checkpoints.finish(lambda folder: task.save(folder, weights))
+    return report
+
+
+def run(recipe: Recipe) -> dict[str, float]:
+    """Train, or resume, and write the model to `recipe.out`. Returns the last validation."""
+    accelerator = make_accelerator(recipe)
+    checkpoints, is_main = Checkpoints(recipe, accelerator), accelerator.is_main_process
+    for stage in recipe.earlier:
+        if not Path(stage.out, "config.json").exists():
+            own = Checkpoints(stage, accelerator)
+            checkpoints.claim()
+            _stage(stage, accelerator, own, last=False)
+            accelerator.wait_for_everyone()
+    report = _stage(recipe, accelerator, checkpoints, last=True)
+    if is_main:
         print(f"wrote {recipe.out}")
     return report
 

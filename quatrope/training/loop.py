@@ -37,10 +37,11 @@ def make_accelerator(recipe: Recipe) -> Accelerator:
         project_dir=os.path.join(recipe.out, "logs"),
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=recipe.task == "generate")],
     )
-    if recipe.batch_size % accelerator.num_processes:
-        raise InputError(
-            f"batch_size {recipe.batch_size} is the total, and must divide among {accelerator.num_processes} processes"
-        )
+    for size in (stage.batch_size for stage in (*recipe.earlier, recipe)):
+        if size % accelerator.num_processes:
+            raise InputError(
+                f"batch_size {size} is the total, and must divide among {accelerator.num_processes} processes"
+            )
     # Numbers too small for a float's full precision arise as gradients fade, and a CPU is very slow on them.
     torch.set_flush_denormal(True)
     if recipe.threads or accelerator.num_processes == 1:

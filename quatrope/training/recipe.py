@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from ..configuration import GVerifierConfig, QuatRoPEConfig
 from ..errors import InputError
@@ -32,7 +32,7 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    task: Literal["select", "generate", "verify", "parse"] = "select"
+    task: Literal["select", "generate", "verify", "recognize", "weigh", "parse"] = "select"
     out: str
 
     model: str | None = None
@@ -45,6 +45,9 @@ class Recipe(BaseModel):
     queries: list[str] = []
     features: dict[Literal["features", "image_features", "edge_features"], str] = {}
     validation_queries: list[str] = []
+    validation_rooms: str | None = None
+    repeats: list[PositiveInt] = []
+    parse_queries: bool = False
     skip_missing: bool = False
     generated: float = Field(0.0, ge=0, le=1)
     own_rooms: float = Field(0.0, ge=0, le=1)
@@ -74,10 +77,12 @@ class Recipe(BaseModel):
     log_with: list[str] = []
     half: bool = False
 
-    @field_validator("scenes", "queries", "validation_queries", "log_with", mode="before")
+    _earlier: list["Recipe"] = []
+
+    @field_validator("scenes", "queries", "validation_queries", "repeats", "log_with", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
+        return [value] if isinstance(value, str | int) else value
 
     @model_validator(mode="after")
     def _complete(self) -> "Recipe":
@@ -85,10 +90,16 @@ class Recipe(BaseModel):
             raise ValueError("give a budget, as sentences or as steps")
         if self.task in ("select", "generate") and (self.model is None) == (self.backbone is None):
             raise ValueError("give either a model to go on from, or a backbone to start on")
+        if self.task in ("recognize", "weigh") and (self.model is None or self.config):
+            raise ValueError(f"the {self.task} task takes a model to go on from, and no config")
         if self.generated < 1 and not (self.scenes and self.queries):
             raise ValueError("it trains on your data: pass --scenes FILE and --queries FILE")
         if self.generated == 1 and self.queries:
             raise ValueError("generated is 1, so the queries would go unused; lower it")
+        if self.repeats and len(self.repeats) != len(self.queries):
+            raise ValueError(f"repeats needs a number for each of the {len(self.queries)} files of queries")
+        if self.validation_rooms and self.validation_queries:
+            raise ValueError("give validation_rooms or validation_queries, not both")
         if self.task == "parse" and self.generated < 1:
             raise ValueError("the parser learns from generated sentences only")
         settings: Any = {"verify": GVerifierConfig, "parse": TaggerConfig}.get(self.task, QuatRoPEConfig)
@@ -97,6 +108,11 @@ class Recipe(BaseModel):
         if unknown := set(self.relations or ()) - (set(RELATIONS) - set(VIEWS) | {"color"}):
             raise ValueError(f"unknown relations: {', '.join(sorted(unknown))}")
         return self
+
+    @property
+    def earlier(self) -> list["Recipe"]:
+        """The stages that come before this one."""
+        return self._earlier
 
     @property
     def total_steps(self) -> int:
@@ -116,7 +132,12 @@ class Recipe(BaseModel):
     def identity(self) -> dict[str, Any]:
         """The settings that shape the weights. A run resumes only where these are the same."""
         free = {"out", "threads", "precision", "micro_batch_size", "gradient_checkpointing", "log_with", "save_every"}
-        return self.model_dump(exclude=free | {"validate_every", "validation_rows", "calibration_rows"})
+        own = self.model_dump(exclude=free | {"validate_every", "validation_rows", "calibration_rows"})
+        return own | {
+            f"{key} in stage {number}": value
+            for number, stage in enumerate(self.earlier, 1)
+            for key, value in stage.identity().items()
+        }
 
 
 def recipe_names() -> list[str]:
@@ -130,6 +151,33 @@ def _yaml(text: str, place: object) -> Any:
         raise InputError(f"{place}: broken YAML: {' '.join(str(error).split())}") from None
 
 
+def _overridden(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    displaced = {"model": "backbone", "backbone": "model", "sentences": "steps"}
+    settings = {key: value for key, value in settings.items() if key not in map(displaced.get, overrides)}
+    for key, value in overrides.items():
+        outer, _, inner = key.partition(".")
+        settings[outer] = (settings.get(outer) or {}) | {inner: value} if inner else value
+    return settings
+
+
+def _staged(shared: dict[str, Any], stages: list[dict[str, Any]], overrides: dict[str, Any]) -> Recipe:
+    """The last stage, with the others as its `earlier`. Each goes on from the model that the one before it wrote."""
+    recipes: list[Recipe] = []
+    out = _overridden(shared, overrides)["out"]
+    for number, stage in enumerate(stages, 1):
+        settings = _overridden(shared | stage, overrides)
+        if recipes:
+            settings = {
+                key: value for key, value in settings.items() if key not in ("backbone", "num_layers", "config")
+            }
+            settings["model"] = recipes[-1].out
+        if number < len(stages):
+            settings |= {"out": str(Path(str(out), "checkpoint", f"stage-{number}")), "calibration_rows": 0}
+        recipes.append(Recipe.model_validate(settings))
+    recipes[-1]._earlier = recipes[:-1]
+    return recipes[-1]
+
+
 def load_recipe(name: str, overrides: dict[str, Any] | None = None) -> Recipe:
     """A bundled recipe by its name, or a YAML file. A dotted override, such as `lora.r`, sets one nested key."""
     path = RECIPES / f"{name}.yaml" if name in recipe_names() else Path(name)
@@ -139,15 +187,11 @@ def load_recipe(name: str, overrides: dict[str, Any] | None = None) -> Recipe:
         settings = _yaml(file.read(), path)
     if not isinstance(settings, dict):
         raise InputError(f"{path}: a recipe is a mapping of keys to values")
-    overrides = overrides or {}
-    for key, displaced in (("model", "backbone"), ("backbone", "model"), ("sentences", "steps")):
-        if key in overrides:
-            settings.pop(displaced, None)
-    for key, value in overrides.items():
-        outer, _, inner = key.partition(".")
-        settings[outer] = (settings.get(outer) or {}) | {inner: value} if inner else value
+    stages = settings.pop("stages", [{}])
+    if not (stages and isinstance(stages, list) and all(isinstance(stage, dict) for stage in stages)):
+        raise InputError(f"{path}: stages is a list of mappings of keys to values")
     try:
-        return Recipe.model_validate({"out": f"runs/{path.stem}"} | settings)
+        return _staged({"out": f"runs/{path.stem}"} | settings, stages, overrides or {})
     except ValidationError as error:
         fault = error.errors()[0]
         cause = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
@@ -177,9 +221,11 @@ def recipe_from_arguments(arguments: Sequence[str] | None = None) -> Recipe:
             values.append(word)
     overrides: dict[str, Any] = {}
     for key, words in given.items():
-        if key in ("scenes", "queries", "validation_queries", "relations", "log_with"):
+        if key in ("scenes", "queries", "validation_queries", "repeats", "relations", "log_with"):
             overrides[key] = words
         else:
             text = " ".join(words) or "true"
-            overrides[key] = text if key in ("out", "model", "backbone") else _yaml(text, f"--{key}")
+            overrides[key] = (
+                text if key in ("out", "model", "backbone", "validation_rooms") else _yaml(text, f"--{key}")
+            )
     return load_recipe(known.recipe, overrides)

@@ -36,10 +36,16 @@ class Stream(Generic[Item]):
         self._order = lru_cache(maxsize=2)(self._shuffled)
         self._room = lru_cache(maxsize=2)(self.generated)
 
+    def _given_before(self, index: int) -> int:
+        return math.floor(index * (1 - self.recipe.generated))
+
+    def is_given(self, index: int) -> bool:
+        """Whether this example is one of the user's rows."""
+        return self._given_before(index + 1) > self._given_before(index)
+
     def __getitem__(self, index: int) -> Item:
-        share = 1 - self.recipe.generated
-        before = math.floor(index * share)
-        if math.floor((index + 1) * share) > before:
+        before = self._given_before(index)
+        if self.is_given(index):
             epoch, place = divmod(before, len(self.rows))
             return self.rows[self._order(epoch)[place]]
         room, place = divmod(index - before, self.per_room)

@@ -11,11 +11,12 @@ from torch import Tensor
 
 from ..configuration import GVerifierConfig
 from ..generator.samples import furnished
-from ..modeling_gverifier import GVerifierModel, instance_features, pair_features, relation_phrase
+from ..modeling_gverifier import GVerifierModel, relation_phrase
 from ..relations import INVERSE, PAIR_RELATIONS, Pairs, degree
 from ..saving import BUNDLED
 from ..scenes import Query, Scene
 from ..scenes.layout import Layout
+from ..verification.features import instance_features, pair_features
 from .recipe import Recipe
 from .stream import Stream
 
@@ -118,6 +119,8 @@ class VerifyTask:
             self.model = GVerifierModel.from_pretrained(source, **recipe.config)
         else:
             self.model = GVerifierModel(GVerifierConfig(**recipe.config))
+        for part in filter(None, (self.model.recognizer, self.model.weigher)):
+            part.requires_grad_(False)
         triples, held = (labelled_triples(each, self.model.config.feature_size) for each in (rows, held_out))
         self.stream = Stream(recipe, triples, generated_triples, per_room=TRIPLES_A_ROOM)
         self.validation = [self._example(triple, Random(0)) for triple in self.stream.validation(held)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..colors import COLOR_WORDS, color_fit
-from ..lexicon import ALIKE, UNNAMED, match, usual_size
+from ..lexicon import area_of
 from ..parsing.tree import Entity, Relation
 from ..relations import (
     INVERSE,
@@ -17,6 +17,7 @@ from ..relations import (
     SIDES,
     VIEW_DEPENDENT,
     Pairs,
+    area_degree,
     degree,
     distance_measure,
     measure,
@@ -25,6 +26,7 @@ from ..relations import (
     stated_sight,
 )
 from ..scenes.layout import STRUCTURE, Layout
+from .names import Beliefs, Names
 
 # (relation, anchor's name, pairs, target rows, anchor rows) -> how far the relation holds for each pair, from 0 to 1.
 Judge = Callable[[str, str, Pairs, np.ndarray, np.ndarray], np.ndarray]
@@ -35,7 +37,6 @@ SPAN_ANCHORS = 20
 DOUBT = 0.04
 VIEW_DOUBT = 0.08
 COLOR_DOUBT = 0.1
-NAME_SHARPNESS = 4
 EVEN_SHAPES = ("square", "round", "circular", "cube")
 LONG_SHAPES = ("rectangular", "rectangle", "oblong", "oval")
 # After an anchor, these may be meant of the target: "the chair at the table closest to the door".
@@ -71,6 +72,12 @@ def top_rows(weights: np.ndarray, count: int) -> np.ndarray:
     return rows[np.argsort(-weights[rows], kind="stable")][: 4 * MAX_GROUP]
 
 
+def placed_in(relation: Relation) -> str | None:
+    """The kind of room that a relation such as "in the kitchen" puts its subject in."""
+    placing = relation.type in ("inside", "on", "proximity", "closest") and relation.anchors
+    return area_of(relation.anchors[0].name) if placing else None
+
+
 def _hedged(truth: np.ndarray, group: np.ndarray, doubt: float) -> np.ndarray:
     """Where a statement fits nobody well, the speaker meant whoever it fits best."""
     return doubt + (1 - doubt) * (truth / ((truth * group).max() + 0.05)).clip(max=1)
@@ -82,6 +89,7 @@ class Examiner:
     Args:
         view: where the sentence says that the speaker stands.
         anchor_scores: [N] from 0 to 1, a selector's belief in each object as an anchor.
+        beliefs: a recognizer's doubts about the labels.
     """
 
     def __init__(
@@ -91,38 +99,14 @@ class Examiner:
         num_candidates: int,
         view: Relation | None = None,
         anchor_scores: np.ndarray | None = None,
+        beliefs: Beliefs | None = None,
     ) -> None:
-        self.layout, self.judge, self.num_candidates, self.view, self.anchor_scores = (
-            layout,
-            judge,
-            num_candidates,
-            view,
-            anchor_scores,
-        )
+        self.layout, self.judge, self.num_candidates = layout, judge, num_candidates
+        self.view, self.anchor_scores, self.names = view, anchor_scores, Names(layout, beliefs)
         self.sight: np.ndarray | None = None
         # By an anchor's `id`: the rows that were checked for it, and what was found.
         self.examined: dict[int, tuple[np.ndarray, list[Finding]]] = {}
         self._resolved: dict[int, np.ndarray | None] = {}
-
-    def name_fits(self, name: str) -> np.ndarray:
-        """[N] `lexicon.match` of each label; NaN where an object has no label, or one that says nothing."""
-        if name in UNNAMED:
-            return np.array([label not in STRUCTURE for label in self.layout.labels], dtype=float)
-        return np.array([np.nan if label in UNNAMED else match(name, label) for label in self.layout.labels])
-
-    def size_fits(self, name: str) -> np.ndarray:
-        """[N] from 0 to 1: how like a thing of this name each box is, whatever its label says."""
-        usual, sizes = usual_size(name), self.layout.own_sizes
-        if usual is None:
-            return np.ones(len(sizes))
-        sizes = np.column_stack([np.sort(sizes[:, :2]), sizes[:, 2]])
-        misfit = np.log((sizes + 0.15) / (np.array([*sorted(usual[:2]), usual[2]]) + 0.15))
-        return np.exp(-(misfit**2).sum(axis=1) / 0.5) * [label not in STRUCTURE for label in self.layout.labels]
-
-    def named(self, name: str) -> np.ndarray | None:
-        """[N] from 0 to 1, relative to the best-named object; None where nothing has such a name."""
-        fits = np.fmax(self.name_fits(name), 0)
-        return (fits / fits.max()) ** NAME_SHARPNESS if fits.max() >= ALIKE else None
 
     def look(self, subject: np.ndarray) -> None:
         """Settle the line of sight from the stated view. A given viewpoint comes before it."""
@@ -141,7 +125,7 @@ class Examiner:
     def resolve(self, entity: Entity, scores: np.ndarray | None = None) -> np.ndarray | None:
         """[N] how well each object fits an anchor's whole phrase, the best being 1."""
         if id(entity) not in self._resolved:
-            weights = self.named(entity.name)
+            weights = self.names.named(entity.name, entity.plural)
             if scores is not None:
                 weights = scores if weights is None else scores * (weights + 0.05)
             if weights is not None:
@@ -176,6 +160,8 @@ class Examiner:
             ]
             if relation.type in PLACES:
                 finding = Finding(relation, place_degree(relation.type, self.layout)[rows])
+            elif area := not known and placed_in(relation):
+                finding = Finding(relation, area_degree(area, self.layout, rows))
             elif relation.type in ORDERINGS:
                 finding = self._ordering(relation, rows, group, known, sight)
             elif relation.type == "between" and len(known) == len(anchors):
@@ -200,12 +186,20 @@ class Examiner:
         return findings
 
     def _lifted(self, entity: Entity) -> list[Relation]:
-        """Relations that were parsed as an anchor's, though it has no twin to be told from: they are the entity's."""
+        """Relations that were parsed as an anchor's, though it needs no telling apart: they are the entity's.
+
+        In "the box on the floor by the door", it is the box that is by the door.
+        """
         lifted = []
         for anchor in (anchor for relation in entity.relations if not relation.negated for anchor in relation.anchors):
-            named = self.named(anchor.name) if anchor.relations else None
-            if named is None or (named > 0.3).sum() == 1 or anchor.name in STRUCTURE:
-                lifted += [each for each in anchor.relations if each.type in COMPARING and not each.converse]
+            named = self.names.named(anchor.name, anchor.plural) if anchor.relations else None
+            backdrop = named is None or anchor.name in STRUCTURE
+            if backdrop or (named is not None and (named > 0.3).sum() == 1):
+                lifted += [
+                    each
+                    for each in anchor.relations
+                    if (not each.converse if each.type in COMPARING else backdrop and each.anchors)
+                ]
         return lifted
 
     def _shapes(self, entity: Entity, rows: np.ndarray) -> list[Finding]:
@@ -234,7 +228,7 @@ class Examiner:
     def _candidates(self, weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows [A] that may be an anchor, and their weights [R, A]: nothing is its own anchor."""
         anchors = top_rows(weights * (weights > 0.02), self.num_candidates)
-        return anchors, weights[anchors] * (rows[:, None] != anchors)
+        return anchors, weights[anchors] * ~self.layout.same_box(rows[:, None], anchors)
 
     def _pair(self, relation: Relation, rows: np.ndarray, known: list[tuple[Entity, np.ndarray]]) -> Finding:
         kind = "proximity" if relation.type == "between" else relation.type

@@ -1,0 +1,35 @@
+# Tunes all of the bundled model on a large set of real sentences: pass --scenes FILE and --queries FILE ...
+model: bundled
+parse_queries: true
+stages:
+  - task: select
+    generated: 0.15
+    own_rooms: 0.9
+    label_noise: 0.25
+    max_tokens: 38
+    sentences: 64800
+    batch_size: 24
+    micro_batch_size: 12
+    learning_rate: 8.0e-4
+  - task: recognize  # a "sentence" here is one room
+    generated: 0.15
+    label_noise: 0.65
+    sentences: 36000
+    batch_size: 16
+    micro_batch_size: 8
+    learning_rate: 4.0e-3
+    weight_decay: 0.05
+    save_every: 500
+  - task: weigh
+    generated: 0.18
+    own_rooms: 0.8
+    label_noise: 0.33
+    sentences: 200000
+    batch_size: 64
+    micro_batch_size: 32
+    learning_rate: 4.0e-3
+    weight_decay: 0.15
+    save_every: 500
+    validate_every: 1000
+    validation_rows: 1000
+    calibration_rows: 2000

@@ -1,0 +1,144 @@
+"""The training task for the weigher. A room's examples are worked out once, and kept for the later epochs."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+from transformers.modeling_outputs import MultipleChoiceModelOutput
+
+from ..evaluation import Row
+from ..generator import generate
+from ..parsing.tree import Entity, Parse
+from ..scenes import Query, Scene
+from ..scenes.layout import Layout
+from ..verification.clues import encode
+from ..verification.weigher import Weigher
+from .noise import Noise, originals
+from .parts import load_pipeline, padded, save_pipeline
+from .recipe import Recipe
+from .rewording import LONE_SHARE, UNNAMED_SHARE, twins_of, without_name, without_rows
+from .stream import Stream
+
+Example = dict[str, np.ndarray]
+SPOILT_VERSIONS = 4  # of each room; a row is set in one of them
+GENERATED_ROOMS, SENTENCES_A_ROOM = 1500, 8
+
+
+class _Learner(nn.Module):
+    def __init__(self, weigher: Weigher) -> None:
+        super().__init__()
+        self.weigher = weigher
+
+    def forward(self, labels: Tensor, **inputs: Tensor) -> MultipleChoiceModelOutput:
+        logits = self.weigher(**inputs)
+        # The floor keeps a wrong label, or a target that is not on the shortlist, from ruling the loss.
+        return MultipleChoiceModelOutput(-((logits.softmax(dim=-1) * labels).sum(dim=-1) + 0.003).log().mean(), logits)
+
+
+class WeighTask:
+    def __init__(self, recipe: Recipe, rows: list[Row], held_out: list[Row]) -> None:
+        self.recipe, self.held_out = recipe, held_out
+        self.pipe = load_pipeline(recipe)
+        self.verifier = self.pipe.verifier
+        self.parser: Any = self.pipe.parser
+        if self.verifier.weigher is None:
+            self.verifier.config.weigher = {"size": 96}
+            self.verifier.weigher = Weigher(**self.verifier.config.weigher)
+        self.model = _Learner(self.verifier.weigher)
+        self.scenes = {scene.scene_id: scene for scene, _ in rows}
+        # It goes over the rows several times as it is, and would learn repeated ones by heart.
+        rows = list({id(row[1]): row for row in rows}.values())
+        self.queries = defaultdict[str, list[Query]](list)
+        for scene, query in rows:
+            self.queries[scene.scene_id].append(query)
+        self.noise = Noise(1, self.scenes.values()) if recipe.label_noise else Noise(0)
+        self._room, self._generated = cache(self._versions), cache(self._generate)
+        self.stream: Stream[Any] = Stream(recipe, rows, self._one_of_generated, SENTENCES_A_ROOM)
+        self.validation = [
+            row if isinstance(row, dict) else next(self._encoded(row[0], row[0], self._parsed([row[1]])))
+            for row in self.stream.validation(held_out)
+        ]
+
+    def _encoded(self, shown: Scene, scene: Scene, parsed: Iterable[tuple[Query, Parse]]) -> Iterator[Example]:
+        """The queries are about `scene`, which the verifier sees as `shown`."""
+        layouts, sources = cache(lambda viewpoint: Layout(shown, viewpoint)), originals(shown, scene)
+        # No selector has a say, so that the weigher serves them all. Chances that tied would all be checked.
+        chances = 1 - 1e-6 * np.arange(len(sources))
+        for query, parse in parsed:
+            examiner = self.verifier.examiner(layouts(query.viewpoint), parse)
+            evidence, kept, inputs = encode(examiner, query.text, parse.target or Entity("object"), chances)
+            wanted = [scene.row(each) for each in query.target_ids or ()]
+            yield inputs | {"labels": np.array([sources[row] in wanted for row in evidence.rows[kept]])}
+
+    def _parsed(self, queries: list[Query]) -> list[tuple[Query, Parse]]:
+        return list(zip(queries, self.parser.parse_all([query.text for query in queries]), strict=True))
+
+    def _versions(self, scene_id: str) -> dict[int, dict[str, Example]]:
+        """By the `id` of each query of a room: as it is, in a spoilt room and, for some, without its target's twins."""
+        scene, recipe = self.scenes[scene_id], self.recipe
+        layout = Layout(scene)
+        spoilt = cache(lambda number: self.noise(scene, Random(f"{recipe.seed} {scene_id} {number}")))
+        # By the spoilt room and the rows left out of it. The rows of one target draw alike, and so share their rooms.
+        settings = defaultdict[tuple[int | None, frozenset[int]], list[tuple[int, str, Query, Parse]]](list)
+        for query, parse in self._parsed(self.queries[scene_id]):
+            rng, key = Random(f"{recipe.seed} {scene_id} {query.target_ids}"), id(query)
+            twins = frozenset(twins_of(layout, query, parse) if recipe.parse_queries else ())
+            settings[None, frozenset()].append((key, "plain", query, parse))
+            if recipe.label_noise:
+                left_out = twins if rng.random() < LONE_SHARE else frozenset()
+                settings[rng.randrange(SPOILT_VERSIONS), left_out].append((key, "spoilt", query, parse))
+            if recipe.parse_queries and rng.random() < 2 * LONE_SHARE:
+                if rng.random() < UNNAMED_SHARE and (unnamed := without_name(layout, query, parse)) is not query:
+                    query, parse = unnamed, self.parser(unnamed.text)
+                settings[None, twins].append((key, "lone", query, parse))
+
+        versions = defaultdict[int, dict[str, Example]](dict)
+        for (number, left_out), rows in settings.items():
+            shown = scene if number is None else spoilt(number)
+            gone = {row for row, source in enumerate(originals(shown, scene)) if source in left_out}
+            shown = without_rows(shown, gone) if 0 < len(gone) < len(shown.objects) else shown
+            examples = self._encoded(shown, scene, [(query, parse) for *_, query, parse in rows])
+            for (key, name, *_), example in zip(rows, examples, strict=True):
+                versions[key][name] = example
+        return versions
+
+    def _generate(self, seed: str) -> list[Example]:
+        rng = Random(seed)
+        own = rng.choice(list(self.scenes.values())) if self.scenes and rng.random() < self.recipe.own_rooms else None
+        samples = generate(seed, SENTENCES_A_ROOM, relations=self.recipe.relations, plural=0, scene=own)
+        if not samples:
+            return []
+        scene = samples[0].scene
+        shown = self.noise(scene, rng) if rng.random() < self.recipe.label_noise else scene
+        return list(self._encoded(shown, scene, self._parsed([sample.query for sample in samples])))
+
+    def _one_of_generated(self, seed: str) -> list[Example]:
+        return self._generated(f"{seed.split()[0]} {self.recipe.seed} {zlib.crc32(seed.encode()) % GENERATED_ROOMS}")
+
+    def example(self, index: int) -> Example:
+        if not self.stream.is_given(index):
+            return self.stream[index]
+        (scene, query), rng = self.stream[index], Random(f"{self.recipe.seed} {index}")
+        versions = self._room(scene.scene_id)[id(query)]
+        if rng.random() < self.recipe.label_noise:
+            return versions["spoilt"]
+        return versions.get(rng.choice(("plain", "lone")), versions["plain"])
+
+    def length(self, example: Example) -> int:
+        return len(example["labels"]) + len(example["word_ids"]) // 4
+
+    def collate(self, examples: list[Example]) -> dict[str, Tensor]:
+        return padded(examples)
+
+    def correct(self, batch: dict[str, Tensor], output: Any) -> Tensor:
+        return batch["labels"].gather(1, output.logits.argmax(dim=1, keepdim=True))[:, 0]
+
+    def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
+        self.model.load_state_dict(weights)
+        save_pipeline(self.pipe, self.recipe, folder, self.held_out)

@@ -1,0 +1,95 @@
+"""Which objects a name may mean, going by their labels and, where those are in doubt, by their boxes."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ..lexicon import ALIKE, EXACT, UNNAMED, kinds_of, match, usual_size
+from ..scenes.layout import STRUCTURE, Layout
+
+NAME_SHARPNESS = 4
+# What a related label keeps in a room that has the very name, and "book" where "books" is said and is a label too.
+INEXACT, SINGULAR = 0.5, 0.3
+# The least chance at which an object without the label stands for a name.
+LIKELY = 0.05
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """What a recognizer makes of a room.
+
+    Attributes:
+        unreliable: the chance that the labels are a model's guesses.
+        doubts: [N] the chance that each label is wrong.
+        chances: [N, K] what each object is if so, over `kinds`.
+    """
+
+    unreliable: float
+    doubts: np.ndarray
+    chances: np.ndarray
+    kinds: tuple[str, ...]
+
+
+@lru_cache(maxsize=1024)
+def _kind_fits(name: str, kinds: tuple[str, ...]) -> np.ndarray:
+    return np.array([match(name, kind) if kinds_of(name) else 0.0 for kind in kinds]) ** NAME_SHARPNESS
+
+
+class Names:
+    """Without `beliefs`, every label is taken at its word."""
+
+    def __init__(self, layout: Layout, beliefs: Beliefs | None = None) -> None:
+        self.layout, self.beliefs = layout, beliefs
+        self.unreliable = beliefs.unreliable if beliefs else 0.0
+        self.doubts = beliefs.doubts if beliefs else np.zeros(len(layout))
+        self.things = np.array([label not in STRUCTURE for label in layout.labels], dtype=float)
+        self._fits: dict[str, np.ndarray] = {}
+        self._named: dict[tuple[str, bool], np.ndarray | None] = {}
+
+    def fits(self, name: str) -> np.ndarray:
+        """[N] `lexicon.match` of each label; NaN where an object has no label, or one that says nothing."""
+        if name in UNNAMED:
+            return self.things
+        if name not in self._fits:
+            labels = self.layout.labels
+            self._fits[name] = np.array([np.nan if label in UNNAMED else match(name, label) for label in labels])
+        return self._fits[name]
+
+    def size_fits(self, name: str) -> np.ndarray:
+        """[N] from 0 to 1: how near each box is to the usual size of such a thing, whatever its label says."""
+        usual, sizes = usual_size(name), self.layout.own_sizes
+        if usual is None:
+            return np.ones(len(sizes))
+        sizes = np.column_stack([np.sort(sizes[:, :2]), sizes[:, 2]])
+        misfit = np.log((sizes + 0.15) / (np.array([*sorted(usual[:2]), usual[2]]) + 0.15))
+        return np.exp(-(misfit**2).sum(axis=1) / 0.5) * self.things
+
+    def mislabelled(self, name: str) -> np.ndarray:
+        """[N] the chance that an object is such a thing under a wrong label, or under none."""
+        if self.beliefs is None or name in UNNAMED:
+            return np.zeros(len(self.layout))
+        return self.doubts * (self.beliefs.chances @ _kind_fits(name, self.beliefs.kinds))
+
+    def named(self, name: str, plural: bool = False) -> np.ndarray | None:
+        """[N] from 0 to 1, relative to the best-named object; None where nothing has such a name."""
+        if (name, plural) not in self._named:
+            self._named[name, plural] = self._weights(name, plural)
+        return self._named[name, plural]
+
+    def _weights(self, name: str, plural: bool) -> np.ndarray | None:
+        fits, hidden = np.fmax(self.fits(name), 0), self.mislabelled(name)
+        if fits.max() < ALIKE and hidden.max() < LIKELY:
+            return None
+        weights = fits**NAME_SHARPNESS
+        if name not in UNNAMED:
+            exact = fits == EXACT
+            if exact.any():
+                weights *= np.where(exact, 1, INEXACT)
+            if plural and (exact & self.layout.plural).any():
+                weights *= np.where(exact & ~self.layout.plural, SINGULAR, 1)
+            weights = weights * (1 - 0.95 * self.doubts) + hidden
+        # One box under several labels is one object, and the label that fits best stands for it.
+        for rows in self.layout.duplicates:
+            weights[np.delete(rows, weights[rows].argmax())] *= 0.01
+        return weights / weights.max()

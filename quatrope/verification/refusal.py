@@ -1,0 +1,57 @@
+"""When nothing fits, and why."""
+
+import numpy as np
+
+from ..lexicon import BROADER, NARROWER, SYNONYM, UNNAMED, kind_of, match, usual_size
+from ..parsing.tree import Entity
+from ..relations import ORDERINGS, VIEW_DEPENDENT
+from ..scenes.layout import STRUCTURE
+from .candidates import Evidence
+from .evidence import placed_in
+from .names import Names
+from .wording import stated
+
+# Below these, a statement is false of a candidate. They were chosen on the tuning rooms.
+FALSE_COLOR = 0.22
+FALSE_RELATION = 0.05
+# Metres. Scans leave smaller things unlabelled so often that their absence proves nothing.
+LARGE = 1.2
+# An object that only nearly has the name must earn it by fitting the rest.
+NEAR_NAME_BARS = {NARROWER: 0.25, BROADER: 0.55}
+# Where the labels are guesses, a kind is absent if fewer than this many are expected under other labels.
+UNLIKELY = 0.02
+
+
+def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
+    """Why nothing fits, or None. What cannot be checked is never a reason."""
+    layout = names.layout
+    if names.unreliable > 0.5 and kind_of(target.name):
+        # Among guessed labels, a false relation only shows that its anchor was mislabelled.
+        absent = np.nanmax(evidence.name_fits, initial=0) < BROADER and names.mislabelled(target.name).sum() < UNLIKELY
+        return f"the room has no {target.name}" if absent else None
+    best_name = np.nanmax(evidence.name_fits, initial=0)
+    labelled = np.mean([not label for label in layout.labels]) < 0.25
+    if labelled and best_name < BROADER:
+        return f"the room has no {target.name}"
+    plausible = (evidence.named > 0.1) | (evidence.name_fits[evidence.rows] >= BROADER)
+    # The more a sentence says, the likelier it is that a false part was only misread.
+    relations = sum(len(entity.relations) for entity in target.walk())
+    if labelled and relations == 1 and not target.relations[0].negated:
+        for anchor in target.relations[0].anchors:
+            large = max(usual_size(anchor.name) or [0]) >= LARGE and anchor.name not in STRUCTURE
+            if large and not any(match(anchor.name, label) for label in layout.groups):
+                return f"the room has no {anchor.name}"
+    # In a very large scene, only some of the objects with that name were checked.
+    complete = (evidence.name_fits == best_name).sum() == (evidence.name_fits[evidence.rows] == best_name).sum()
+    for finding in evidence.findings if plausible.any() and complete else ():
+        claim = finding.claim
+        if isinstance(claim, str):
+            bar = FALSE_COLOR
+        elif claim.type in ORDERINGS or placed_in(claim) or any(anchor.name in UNNAMED for anchor in claim.anchors):
+            continue
+        else:
+            bar = FALSE_RELATION / relations**2 if best_name >= SYNONYM else NEAR_NAME_BARS.get(best_name, 0)
+            bar /= 3 if claim.type in VIEW_DEPENDENT else 1
+        if finding.truth is not None and finding.truth[plausible].max() < bar:
+            return f"no {target.name} is {stated(claim)}"
+    return None
