@@ -5,7 +5,6 @@ backbone's own with them and splits the result. A hook after it adds what the ob
 every extra dimension, so their attention is the backbone's.
 """
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -31,16 +30,15 @@ class ObjectTokens:
     """The M object tokens of a batch, shared by all layers.
 
     Attributes:
-        rows, columns: [M] their places in the batch.
-        index: [M] the object that each stands for.
-        rotation: [M, F, d, d], see `rotation.rotations`.
+        places: [M] their places among the batch's B * T tokens.
+        objects: [M] the object that each stands for, among the batch's B * N.
+        rotation: see `rotation.joined`.
         boxes: [M, BOX_SIZE].
         mentions: [B, N, T] how much each token names each object's label.
     """
 
-    rows: Tensor
-    columns: Tensor
-    index: Tensor
+    places: Tensor
+    objects: Tensor
     rotation: Tensor | None
     boxes: Tensor | None
     mentions: Tensor | None
@@ -60,22 +58,28 @@ class _Extension:
     attended: Tensor | None = None
 
 
+def _at(states: Tensor, places: Tensor) -> Tensor:
+    """[M, ...] from `states` [B, T, ...]."""
+    return states.flatten(0, 1).index_select(0, places)
+
+
 def read_boxes(own: Tensor, attended: Tensor) -> Tensor:
     """[M, heads, BOX_READINGS] where each object [M, BOX_SIZE] lies from the mean box that each head attends to."""
-    mass = attended[..., :1]
-    center, half, sight = (attended[..., 1:] / (mass + 1e-3)).split((3, 3, 2), dim=-1)
-    own_center, own_half, own_sight = own[:, None, 1:].split((3, 3, 2), dim=-1)
+    # Arithmetic is several times faster with the short axis first.
+    mass, sums = attended.permute(2, 1, 0).contiguous().split((1, BOX_SIZE - 1))
+    center, half, sight = (sums / (mass + 1e-3)).split((3, 3, 2))
+    own_center, own_half, own_sight = own.T[1:, None].contiguous().split((3, 3, 2))
     offset = own_center - center
-    x, y, z = offset.unbind(-1)
-    right, ahead = x * sight[..., 1] - y * sight[..., 0], x * sight[..., 0] + y * sight[..., 1]
-    own_right, own_ahead = x * own_sight[..., 1] - y * own_sight[..., 0], x * own_sight[..., 0] + y * own_sight[..., 1]
-    gaps = offset.abs() - own_half - half
-    floor_gap = (gaps[..., :2].relu().square().sum(-1) + 1e-4).sqrt()
-    apart = (x * x + y * y + 1e-4).sqrt()
-    signed = torch.stack([2 * right, 2 * ahead, 2 * own_right, 2 * own_ahead, 2 * z, 3 * gaps[..., 2]], dim=-1).tanh()
-    lengths = [right / 3, floor_gap.log1p() * 2, apart.log1p() * 2, (-4 * floor_gap).exp()]
-    lengths += [(4 * gaps[..., :2].amax(-1)).tanh(), torch.ones_like(x)]
-    return mass * torch.cat([signed, torch.stack(lengths, dim=-1)], dim=-1)
+    x, y, z = offset.split(1)
+    along_x, along_y = torch.stack([sight, own_sight.expand_as(sight)], dim=1)
+    right, ahead = torch.addcmul(x * along_y, y, along_x, value=-1), torch.addcmul(x * along_x, y, along_y)
+    gap_x, gap_y, gap_z = (offset.abs() - own_half - half).split(1)
+    sideways, onward = torch.cat([gap_x.relu(), x]), torch.cat([gap_y.relu(), y])
+    lengths = (torch.addcmul(sideways * sideways, onward, onward) + 1e-4).sqrt()  # between the footprints, the centres
+    seen = torch.stack([right, ahead], dim=1).flatten(0, 1)
+    signed = (2 * torch.cat([seen, z, 1.5 * gap_z, 2 * torch.maximum(gap_x, gap_y)])).tanh()
+    readings = [signed[:6], seen[:1] / 3, 2 * (1 + lengths).log(), (-4 * lengths[:1]).exp(), signed[6:]]
+    return torch.cat([mass * torch.cat(readings), mass]).permute(2, 1, 0)
 
 
 def zero_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
@@ -113,24 +117,25 @@ class IGRE(nn.Module):
 
     def forward(self, hidden_states: Tensor, tokens: ObjectTokens) -> _Extension:
         """`hidden_states` [B, T, hidden] are the layer's normalised input."""
-        state = F.layer_norm(hidden_states[tokens.rows, tokens.columns], hidden_states.shape[-1:]) * 0.25
+        gain = hidden_states.new_full(hidden_states.shape[-1:], 0.25)
+        state = F.layer_norm(_at(hidden_states, tokens.places), hidden_states.shape[-1:], gain)
         query = key = mentioned = None
         values = []
         if self.learned:
             assert tokens.rotation is not None
-            query = rotate(self.query(state).unflatten(-1, (self.heads, -1)), tokens.rotation)
-            key = rotate(self.key(state).unflatten(-1, (self.key_heads, -1)), tokens.rotation)
-            values.append(rotate(self.value.expand(len(state), -1, -1), tokens.rotation))
+            vectors = [self.query(state), self.key(state), self.value.flatten().expand(len(state), -1)]
+            turned = rotate(torch.cat(vectors, dim=1).unflatten(-1, (-1, self.size)), tokens.rotation)
+            query, key, *values = turned.split((self.heads, self.key_heads, self.key_heads), dim=1)
         elif self.encoding == "official":
             assert tokens.rotation is not None
-            turned_x = tokens.rotation[:, :, :, 0]
+            turned_x = tokens.rotation[:, None, :, 0]
             query, key = turned_x.expand(-1, self.heads, -1), turned_x.expand(-1, self.key_heads, -1)
         if tokens.boxes is not None:
             values.append(tokens.boxes[:, None].expand(-1, self.key_heads, -1))
         if tokens.mentions is not None:
             words = F.layer_norm(hidden_states[:, : tokens.mentions.shape[-1]], hidden_states.shape[-1:])
             words = self.mention(words)
-            mentioned = (tokens.mentions.to(words.dtype) @ words)[tokens.rows, tokens.index]
+            mentioned = _at(tokens.mentions.to(words.dtype) @ words, tokens.objects)
         value = torch.cat(values, dim=-1) if values else None
         return _Extension(tokens, query, key, value, state.dtype, mentioned, self.encoding == "trans_additive")
 
@@ -146,8 +151,7 @@ class IGRE(nn.Module):
         if extension.mentioned is not None:
             parts.append(extension.mentioned.float())
         assert self.output is not None
-        # The residual stream of a trained backbone is large, so the way out needs a gain to be heard.
-        return self.output(torch.cat(parts, dim=-1).to(extension.dtype)) * 4
+        return self.output(torch.cat(parts, dim=-1).to(extension.dtype))
 
 
 def _before_attention(module: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]] | None:
@@ -161,24 +165,27 @@ def _after_attention(module: Any, args: tuple, kwargs: dict[str, Any], output: t
     extension = kwargs.get("extension")
     if extension is None or module.igre.output is None:
         return None
-    places = (extension.tokens.rows, extension.tokens.columns)
-    return output[0].index_put(places, module.igre.read(extension).to(output[0].dtype), accumulate=True), *output[1:]
+    states, read = output[0], module.igre.read(extension).to(output[0].dtype)
+    # The residual stream of a trained backbone is large, so the way out needs a gain to be heard.
+    return states.flatten(0, 1).index_add(0, extension.tokens.places, read, alpha=4).view_as(states), *output[1:]
 
 
-def _widen(states: Tensor, extra: Tensor | None, width: int, rows: Tensor, columns: Tensor) -> Tensor:
+def _widen(states: Tensor, extra: Tensor | None, width: int, places: Tensor) -> Tensor:
     """`states` [B, heads, T, size] with `width` more dimensions, zero but for `extra` at the object tokens."""
-    added = states.new_zeros(states.shape[0], states.shape[2], states.shape[1], width)
+    batch, heads, length, size = states.shape
+    wide = states.new_zeros(batch * length, heads, size + width)
+    wide.view(batch, length, heads, -1)[..., :size] = states.transpose(1, 2)
     if extra is not None:
-        added = added.index_put((rows, columns), F.pad(extra, (0, width - extra.shape[-1])).to(states.dtype))
-    return torch.cat([states, added.transpose(1, 2)], dim=-1)
+        wide[..., size : size + extra.shape[-1]].index_copy_(0, places, extra.to(states.dtype))
+    return wide.view(batch, length, heads, -1).transpose(1, 2)
 
 
-def _turn_own(states: Tensor, rotation: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+def _turn_own(states: Tensor, rotation: Tensor, places: Tensor) -> Tensor:
     """Trans-Additive: turn the object tokens' own vectors in threes, on top of the language's RoPE."""
     states = states.transpose(1, 2)
-    own, size = states[rows, columns], 3 * rotation.shape[1]
+    own, size = _at(states, places), rotation.shape[1]
     turned = torch.cat([rotate(own[..., :size], rotation).to(own.dtype), own[..., size:]], dim=-1)
-    return states.index_put((rows, columns), turned).transpose(1, 2)
+    return states.flatten(0, 1).index_copy(0, places, turned).view(states.shape).transpose(1, 2)
 
 
 def _attention(
@@ -194,24 +201,33 @@ def _attention(
     **kwargs: Any,
 ) -> tuple[Tensor, Tensor | None]:
     attend = eager_attention_forward if implementation == "eager" else ALL_ATTENTION_FUNCTIONS[implementation]
-    attend = partial(attend, module, attention_mask=attention_mask, scaling=module.igre.scaling or scaling, **kwargs)
+    scaling = module.igre.scaling or scaling
     if extension is None:
-        return attend(query, key, value)
+        return attend(module, query, key, value, attention_mask, scaling=scaling, **kwargs)
 
-    rows, columns = extension.tokens.rows, extension.tokens.columns
+    places = extension.tokens.places
     if extension.turn_own:
         assert extension.tokens.rotation is not None
-        query, key = (_turn_own(states, extension.tokens.rotation, rows, columns) for states in (query, key))
+        query, key = (_turn_own(states, extension.tokens.rotation, places) for states in (query, key))
     extras = (extension.query, extension.key, extension.value)
-    # Fused kernels want the three equally wide, in multiples of eight.
-    width = 8 * math.ceil(max(0 if extra is None else extra.shape[-1] for extra in extras) / 8)
-    widened = [
-        _widen(states, extra, width, rows, columns) for states, extra in zip((query, key, value), extras, strict=True)
-    ]
-    output, weights = attend(*widened)
-    size = value.shape[-1]
+    # Fused kernels want the three equally wide and, on a GPU, in multiples of eight.
+    width = max(0 if extra is None else extra.shape[-1] for extra in extras)
+    width += 0 if query.is_cpu else -width % 8
+    query, key, value = (
+        _widen(states, extra, width, places) for states, extra in zip((query, key, value), extras, strict=True)
+    )
+    if implementation == "sdpa" and query.is_cpu and attention_mask is not None:
+        # Given a mask, transformers copies grouped keys out to every head, which the CPU's kernel does not need.
+        dropout = kwargs.get("dropout", 0.0)
+        output = F.scaled_dot_product_attention(
+            query, key, value, attention_mask, dropout, scale=scaling, enable_gqa=True
+        )
+        output, weights = output.transpose(1, 2), None
+    else:
+        output, weights = attend(module, query, key, value, attention_mask, scaling=scaling, **kwargs)
+    size = value.shape[-1] - width
     if extension.value is not None:
-        extension.attended = output[..., size : size + extension.value.shape[-1]][rows, columns]
+        extension.attended = _at(output[..., size : size + extension.value.shape[-1]], places)
     return output[..., :size], weights
 
 

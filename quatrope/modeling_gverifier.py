@@ -207,7 +207,7 @@ class GVerifierModel(SavedModel):
     def check(
         self, layout: Layout, text: str, parse: Parse, scores: Any, anchor_scores: Any = None, always: bool = False
     ) -> Answer:
-        """`rerank`, for a sentence that has been parsed. With `always`, names and colours alone may change the order."""
+        """`rerank`, for a sentence that has been parsed. With `always`, a name or a colour alone may re-rank."""
         given = read_scores(scores, len(layout))
         chances = to_probabilities(given)
         if anchor_scores is not None:

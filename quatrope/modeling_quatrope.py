@@ -17,7 +17,7 @@ from .configuration import QuatRoPEConfig
 from .errors import InputError
 from .igre import ObjectTokens, add_igre
 from .processing import Role
-from .rotation import rotations
+from .rotation import joined, rotations
 
 OFFSET_SIZE = 4
 
@@ -155,6 +155,8 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
         seen, length = 0 if cache is None else cache.get_seq_length(), inputs_embeds.shape[1]
 
         if object_index is not None:
+            if cache is not None and cache.is_compileable:
+                raise InputError("a prompt with objects needs the default cache, not a static one")
             if attention_mask is None:
                 attention_mask = torch.ones(len(inputs_embeds), seen + length, device=inputs_embeds.device)
             is_object = F.pad(object_index >= 0, (0, seen + length - object_index.shape[1]))
@@ -200,8 +202,14 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
         if self.config.room_cues:
             half, sight = objects["object_sizes"][rows, index] / 2, objects["object_sights"][rows, index]
             boxes = torch.cat([torch.ones_like(centers[:, :1]), centers, half.float(), sight.float()], dim=-1)
-        mentions = objects.get("object_mentions")
-        return embeds, ObjectTokens(rows, columns, index, rotations(self.config, centers), boxes, mentions)
+        rotation, count = rotations(self.config, centers), objects["object_centers"].shape[1]
+        return embeds, ObjectTokens(
+            rows * embeds.shape[1] + columns,
+            rows * count + index,
+            None if rotation is None else joined(rotation),
+            boxes,
+            objects.get("object_mentions"),
+        )
 
 
 def object_states(hidden_states: Tensor, object_index: Tensor, count: int) -> Tensor:

@@ -73,7 +73,7 @@ TO_CORE = {name: name for name in CORE_RELATIONS} | {
 }
 
 
-def stacked(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
+def stacked(first: np.ndarray, *others: np.ndarray | float) -> np.ndarray:
     """[..., K] the arrays, which broadcast to the first, along a new last axis. `np.stack` is slow on small ones."""
     result = np.empty((*np.shape(first), 1 + len(others)))
     for place, each in enumerate((first, *others)):

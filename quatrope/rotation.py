@@ -74,11 +74,12 @@ def rotations(config: QuatRoPEConfig, centers: Tensor) -> Tensor | None:
         return _about_axis(z, 2) @ _about_axis(y, 1) @ _about_axis(x, 0)
 
 
-def rotate(vectors: Tensor, rotation: Tensor, inverse: bool = False) -> Tensor:
-    """Turn `vectors` [M, heads, d * F] by `rotation` [M, F, d, d]. A vector's d components lie F apart."""
-    columns = rotation.permute(2, 0, 3, 1) if inverse else rotation.permute(3, 0, 2, 1)
-    parts = vectors.float().unflatten(-1, (len(columns), 1, -1)).unbind(-3)
-    turned = columns[0][:, None] * parts[0]
-    for column, part in zip(columns[1:], parts[1:], strict=True):
-        turned = torch.addcmul(turned, column[:, None], part)
-    return turned.flatten(-2)
+def joined(rotation: Tensor) -> Tensor:
+    """[M, d * F, d * F] the rotations [M, F, d, d] as one matrix, for a vector whose d components lie F apart."""
+    return torch.diag_embed(rotation.permute(0, 2, 3, 1), dim1=2, dim2=4).flatten(3).flatten(1, 2)
+
+
+def rotate(vectors: Tensor, matrix: Tensor, inverse: bool = False) -> Tensor:
+    """Turn `vectors` [M, heads, d * F] by `joined` rotations."""
+    with torch.autocast(vectors.device.type, enabled=False):
+        return vectors.float() @ (matrix if inverse else matrix.mT)

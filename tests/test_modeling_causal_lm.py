@@ -57,6 +57,11 @@ def test_each_backbone_keeps_its_text_and_generates_alike_every_way(
     assert torch.equal(model(**text).logits[..., : plain.config.vocab_size], plain(**text).logits)
 
 
+def test_a_static_cache_is_refused(model, samples):
+    with pytest.raises(InputError, match="default cache"):
+        replies(model, samples[:3], cache_implementation="static")
+
+
 def test_beams_agree_with_and_without_the_cache_and_sampling_is_seeded(model, samples):
     assert torch.equal(
         replies(model, samples[:3], num_beams=3)[0], replies(model, samples[:3], num_beams=3, use_cache=False)[0]

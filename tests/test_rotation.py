@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from quatrope import QuatRoPEConfig
-from quatrope.rotation import frequencies, rotate, rotations, wave_vectors
+from quatrope.rotation import frequencies, joined, rotate, rotations, wave_vectors
 
 points = st.tuples(*[st.floats(-8, 8)] * 3)
 
 
 def turned(config, vector, point):
-    return rotate(torch.tensor(vector).view(1, 1, -1), rotations(config, torch.tensor([point])))[0, 0].numpy()
+    return rotate(torch.tensor(vector).view(1, 1, -1), joined(rotations(config, torch.tensor([point]))))[0, 0].numpy()
 
 
 def quaternion(axis, angle):
@@ -69,6 +69,7 @@ def test_the_official_vector_is_blind_to_x():
 def test_the_inverse_undoes_a_turn_and_autocast_leaves_angles_alone():
     config, centers, vectors = QuatRoPEConfig(), torch.randn(5, 3) * 20, torch.randn(5, 2, 24)
     with torch.autocast("cpu", torch.bfloat16):
-        rotation = rotations(config, centers)
-    assert torch.equal(rotation, rotations(config, centers))
-    torch.testing.assert_close(rotate(rotate(vectors, rotation), rotation, inverse=True), vectors)
+        rotation = joined(rotations(config, centers))
+        back = rotate(rotate(vectors, rotation), rotation, inverse=True)
+    assert torch.equal(rotation, joined(rotations(config, centers)))
+    torch.testing.assert_close(back, vectors)

@@ -87,3 +87,15 @@ def test_the_bundled_weights_are_small_and_free_of_any_dataset():
     assert sum(path.stat().st_size for path in quatrope.BUNDLED.rglob("*.safetensors")) < 25e6
     configs = [json.loads(path.read_text()) for path in quatrope.BUNDLED.rglob("config.json")]
     assert [config["trained_on"] for config in configs] == [["generated rooms and sentences"]] * 3
+
+
+def test_a_model_of_format_1_opens_whole_and_is_saved_again_in_todays(room, tmp_path):
+    saved = json.loads((quatrope.BUNDLED / "verifier/config.json").read_text())
+    assert saved["format_version"] == 1 and "weigher" not in saved
+    verifier = quatrope.GVerifierModel.from_pretrained(quatrope.BUNDLED / "verifier")
+    verifier.save_pretrained(tmp_path)
+    again = json.loads((tmp_path / "config.json").read_text())
+    assert again["format_version"] == 2 and again["alpha"] == saved["alpha"]
+    torch.testing.assert_close(
+        load_file(tmp_path / "model.safetensors"), load_file(quatrope.BUNDLED / "verifier/model.safetensors")
+    )

@@ -1,7 +1,8 @@
 """From a recipe to a trained model."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -86,6 +87,17 @@ def _stage(recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints, l
     return report
 
 
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Numbers too small for a float's full precision arise as gradients fade, and a CPU is very slow on them."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_without_denormals()
 def run(recipe: Recipe) -> dict[str, float]:
     """Train, or resume, and write the model to `recipe.out`. Returns the last validation."""
     accelerator = make_accelerator(recipe)

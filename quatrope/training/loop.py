@@ -42,8 +42,6 @@ def make_accelerator(recipe: Recipe) -> Accelerator:
             raise InputError(
                 f"batch_size {size} is the total, and must divide among {accelerator.num_processes} processes"
             )
-    # Numbers too small for a float's full precision arise as gradients fade, and a CPU is very slow on them.
-    torch.set_flush_denormal(True)
     if recipe.threads or accelerator.num_processes == 1:
         # `accelerate launch` allows each process one thread, which would leave a laptop's other cores idle.
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

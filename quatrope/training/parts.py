@@ -36,7 +36,7 @@ def padded(examples: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
         shape = np.max([example[name].shape for example in examples], axis=0).astype(int)
         filled = np.zeros((len(examples), *shape), first.dtype)
         for row, example in enumerate(examples):
-            filled[(row, *map(slice, example[name].shape))] = example[name]
+            filled[row, ...][tuple(map(slice, example[name].shape))] = example[name]
         tensor = torch.from_numpy(filled)
         batch[name] = tensor.float() if tensor.is_floating_point() else tensor
     return batch

@@ -29,7 +29,7 @@ def _sketched(scene: Scene, rng: Random) -> Scene:
     spread, cube, level = rng.uniform(0.2, 0.7), rng.choice((None, None, 0.5, 1.0)), rng.choice((None, None, 0.0, 0.5))
     objects = []
     for item in scene.objects:
-        size = [cube or (side + 0.05) * rng.lognormvariate(0, spread) for side in item.size]
+        size = tuple(cube or (side + 0.05) * rng.lognormvariate(0, spread) for side in item.size)
         height = item.center[2] + rng.gauss(0, spread / 2) if level is None else level
         objects.append(replace(item, size=size, center=(*item.center[:2], height)))
     return Scene(scene.scene_id, objects)

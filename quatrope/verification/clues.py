@@ -18,15 +18,16 @@ from .evidence import Examiner, top_rows
 from .features import PAIR_SIZE, pair_features
 
 SHORTLIST = 14
-MOST_WORDS, MOST_CLUES, MOST_INSTANCES = 64, 6, 32
+MOST_CLUES, MOST_INSTANCES = 6, 32
 BUCKETS = 1 << 13
+LARGEST = 10  # of any input, so that an anchor in another room looks like one at the far end of this
 WORD_FLAGS, CANDIDATE_SIZE, CLUE_SIZE = 3, 93, PAIR_SIZE + 26
 TRAITS = ("largest", "tallest", "longest", "highest", "alone", "middle")
 
 
 @dataclass
 class _Clue:
-    """`word` is its place in the sentence. `anchors` [K, A] are rows, or None; `facts` are eight numbers, or [K] each."""
+    """`word` is its place in the sentence, `anchors` [K, A] are rows, and `facts` are eight numbers or [K] each."""
 
     kind: str
     word: int
@@ -46,7 +47,7 @@ def _label_buckets(layout: Layout, rows: np.ndarray) -> np.ndarray:
 
 
 def _standings(values: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """[V, K, 3] from `values` [V, K] in just noticeable steps: the chance of being first, of being last, and the lead."""
+    """[V, K, 3] from `values` [V, K] in just noticeable steps: the chances of being first and last, and the lead."""
     lead = np.arcsinh((values - (values @ group / group.sum())[:, None]) / 3)
     return stacked(2 * rank_probability(values, group), 2 * rank_probability(-values, group), lead)
 
@@ -157,7 +158,7 @@ def encode(
 ) -> tuple[Evidence, np.ndarray, dict[str, np.ndarray]]:
     """The evidence, the places [K] of the shortlist among its rows, and the inputs. Word 0 opens the sentence."""
     layout, text = examiner.layout, text.lower().replace("\u2019", "'").replace("_", " ")
-    found = list(WORD.finditer(text))[:MOST_WORDS]
+    found = list(WORD.finditer(text))
     words, ends = [each[0] for each in found], {each.end() - 1: at for at, each in enumerate(found, 1)}
     things = [(name, ends[last]) for name, last in mentions(text, layout.labels) if last in ends]
     plurals = [False, *(singular(word) != word for word in words)]
@@ -195,19 +196,16 @@ def encode(
     for name, word in things:
         flags[word, :2] = 1, match(name, target.name) >= SYNONYM
     flags[[clue.word for clue in clues if clue.kind != "named"], 2] = 1
-    return (
-        evidence,
-        kept,
-        {
-            "word_ids": np.array([bucket(word) for word in ["<start>", *words]]),
-            "word_flags": flags.astype(np.float16),
-            "label_ids": _label_buckets(layout, rows),
-            "candidates": _candidates(examiner, target, evidence, kept, narrowed, sights).astype(np.float16),
-            "prior": np.log(evidence.likelihood[kept] / evidence.likelihood.max() + 1e-6).astype(np.float32),
-            "group": evidence.group[kept].astype(np.float32),
-            "clue_ids": np.array([bucket(clue.kind) for clue in clues]),
-            "clue_words": np.array([clue.word for clue in clues]),
-            "anchor_ids": _label_buckets(layout, anchors) * anchored,
-            "clues": np.concatenate([facts, bearings], axis=-1).astype(np.float16),
-        },
-    )
+    inputs = {
+        "word_ids": np.array([bucket(word) for word in ["<start>", *words]]),
+        "word_flags": flags.astype(np.float16),
+        "label_ids": _label_buckets(layout, rows),
+        "candidates": _candidates(examiner, target, evidence, kept, narrowed, sights).astype(np.float16),
+        "prior": np.log(evidence.likelihood[kept] / evidence.likelihood.max() + 1e-6).astype(np.float32),
+        "group": evidence.group[kept].astype(np.float32),
+        "clue_ids": np.array([bucket(clue.kind) for clue in clues]),
+        "clue_words": np.array([clue.word for clue in clues]),
+        "anchor_ids": _label_buckets(layout, anchors) * anchored,
+        "clues": np.concatenate([facts, bearings], axis=-1).clip(-LARGEST, LARGEST).astype(np.float16),
+    }
+    return evidence, kept, inputs

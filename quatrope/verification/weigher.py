@@ -27,7 +27,7 @@ class _Reading(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, numbers: Tensor, extra: Tensor, words: Tensor, shares: Tensor) -> Tensor:
-        """[M, K, size] from `numbers` [M, K, inputs], `extra` [M, K, size], `words` [M, size] and `shares` [M, 1, K]."""
+        """[M, K, size] from `numbers` [M, K, inputs], `extra` [M, K, size], `words` [M, size], `shares` [M, 1, K]."""
         gain, shift = self.direction(self.dropout(words))[:, None].chunk(2, dim=-1)
         states = F.gelu((self.numbers(numbers) + extra) * (1 + gain) + shift)
         return self.output(F.gelu(self.own(states) + self.rivals(shares @ states)))

@@ -3,6 +3,7 @@ task: select
 model: bundled
 generated: 0.35
 own_rooms: 0.8
+parse_queries: true
 label_noise: 0.25
 max_tokens: 36
 sentences: 24000

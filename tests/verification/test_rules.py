@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from quatrope import rerank
+
+
+def box(name, label, x, y, size=(0.5, 0.5, 0.9), z=None):
+    return {"id": name, "label": label, "center": [x, y, size[2] / 2 if z is None else z], "size": list(size)}
+
+
+def found(objects, text):
+    answers = [rerank({"objects": order}, text, np.zeros(len(order))) for order in (objects, objects[::-1])]
+    assert answers[0]["object_ids"] == answers[1]["object_ids"]
+    return answers[0]["object_ids"]
+
+
+def test_one_box_under_several_labels_is_counted_once():
+    chairs = [box(f"chair {number}", "chair", number, 0) for number in range(1, 5)]
+    again = [box("office", "office chair", 1, 0), box("arm", "armchair", 1, 0)]
+    door = box("door", "door", 0, 0, (0.1, 0.9, 2))
+    assert found([door, *chairs, *again], "the chair second closest to the door") == ["chair 2"]
+
+
+def test_a_box_is_not_its_own_anchor_under_another_label():
+    objects = [box("doubled", "cabinet", 0, 0), box("again", "desk", 0, 0), box("beside", "cabinet", 4, 0)]
+    assert found([*objects, box("desk", "desk", 4.7, 0)], "the cabinet next to the desk") == ["beside"]
+
+
+def test_the_very_label_comes_before_a_related_one():
+    objects = [box("near", "trash can", 2, 0), box("far", "trash can", 4, 0), box("other", "bin", 3.2, 3)]
+    objects += [box("desk", "desk", 0, 0), box("writing", "workstation", 5, 0)]
+    assert found(objects, "the trash can closest to the desk") == ["near"]
+
+
+def test_a_plural_anchor_prefers_the_label_in_the_plural():
+    objects = [box("a", "chair", 0, 0), box("b", "chair", 4, 0), box("one", "book", 0.5, 0, (0.2, 0.2, 0.1))]
+    objects += [box("many", "Books", 4.6, 0, (0.3, 0.3, 0.3))]
+    assert found(objects, "the chair next to the books") == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("the trash can in the kitchen", "by the stove"),
+        ("the trash can in the bathroom", "by the toilet"),
+        ("the trash can that is not in the kitchen area", "by the toilet"),
+    ],
+)
+def test_a_part_of_a_home_is_known_by_its_things(text, expected):
+    bins = [box("by the stove", "trash can", 1, 0), box("by the toilet", "trash can", 6, 0)]
+    things = [box("stove", "stove", 0, 0), box("fridge", "refrigerator", 0, 1), box("toilet", "toilet", 7, 0)]
+    assert found(bins + things, text) == [expected]
+
+
+@pytest.mark.parametrize(("anchor", "expected"), [("window", "chair-2"), ("desk", "chair-1")])
+def test_what_is_said_after_the_floor_is_said_of_the_target(room, anchor, expected):
+    assert found(room["objects"], f"the chair on the floor next to the {anchor}") == [expected]
