@@ -67,11 +67,11 @@ class SelectTask:
         return model
 
     def generate(self, seed: str) -> list[Row]:
-        options: dict[str, Any] = {"unnamed": 0, "plural": 0} if self.recipe.relations else {}
-        rng = Random(seed)
+        relations, rng = self.recipe.relations_for(seed), Random(seed)
+        options: dict[str, Any] = {"unnamed": 0, "plural": 0} if relations else {}
         if self.scenes and rng.random() < self.recipe.own_rooms:
             options["scene"] = rng.choice(self.scenes)
-        samples = generate(seed, SENTENCES_A_ROOM, relations=self.recipe.relations, **options)
+        samples = generate(seed, SENTENCES_A_ROOM, relations=relations, **options)
         return [(sample.scene, sample.query) for sample in samples]
 
     def example(self, index: int) -> Encoded:
@@ -115,7 +115,7 @@ class GenerateTask(SelectTask):
     def generate(self, seed: str) -> list[Row]:
         kind = Random(seed).choices(list(self.recipe.mix), list(self.recipe.mix.values()))[0]
         if kind == "ground":
-            return groundings(seed, SENTENCES_A_ROOM, self.recipe.relations)
+            return groundings(seed, SENTENCES_A_ROOM, self.recipe.relations_for(seed))
         return (questions if kind == "question" else captions)(seed, SENTENCES_A_ROOM)
 
     def correct(self, batch: dict[str, Tensor], output: Any) -> Tensor:

@@ -5,6 +5,7 @@ import inspect
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from random import Random
 from typing import Any, Literal
 
 import yaml
@@ -52,6 +53,7 @@ class Recipe(BaseModel):
     generated: float = Field(0.0, ge=0, le=1)
     own_rooms: float = Field(0.0, ge=0, le=1)
     relations: list[str] | None = None
+    relations_share: float = Field(1.0, gt=0, le=1)
     mix: dict[Literal["ground", "question", "caption"], float] = {"ground": 0.6, "question": 0.35, "caption": 0.05}
     max_tokens: int | None = Field(None, gt=0)
     label_noise: float = Field(0.0, ge=0, le=1)
@@ -122,6 +124,10 @@ class Recipe(BaseModel):
     def sources(self) -> list[str]:
         """What the run learns from, for the model's card."""
         return ["generated rooms and sentences"] * (self.generated > 0) + [Path(name).name for name in self.queries]
+
+    def relations_for(self, seed: str) -> list[str] | None:
+        """What the generated room of this seed is limited to."""
+        return self.relations if Random(f"limited {seed}").random() < self.relations_share else None
 
     def rate(self, step: int) -> float:
         """The learning rate of a step, counted from 0. It is never scaled by the number of processes."""

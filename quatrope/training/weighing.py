@@ -27,7 +27,7 @@ from .stream import Stream
 
 Example = dict[str, np.ndarray]
 SPOILT_VERSIONS = 4  # of each room; a row is set in one of them
-GENERATED_ROOMS, SENTENCES_A_ROOM = 1500, 8
+GENERATED_ROOMS, SENTENCES_A_ROOM = 3200, 8
 
 
 class _Learner(nn.Module):
@@ -111,7 +111,7 @@ class WeighTask:
     def _generate(self, seed: str) -> list[Example]:
         rng = Random(seed)
         own = rng.choice(list(self.scenes.values())) if self.scenes and rng.random() < self.recipe.own_rooms else None
-        samples = generate(seed, SENTENCES_A_ROOM, relations=self.recipe.relations, plural=0, scene=own)
+        samples = generate(seed, SENTENCES_A_ROOM, relations=self.recipe.relations_for(seed), plural=0, scene=own)
         if not samples:
             return []
         scene = samples[0].scene

@@ -20,7 +20,7 @@ MOST_OBJECTS = 160  # that are looked at together
 # Two more classes follow the kinds: a thing that is none of them, and a box that is no whole thing.
 OTHER, FRAGMENT = -2, -1
 # Taken from the logit of "these labels are guesses": the labels that a user gives deserve the benefit of the doubt.
-TRUST = 1.0
+TRUST = 2.0
 
 
 def _parts(layout: Layout, rows: np.ndarray) -> Iterator[np.ndarray]:

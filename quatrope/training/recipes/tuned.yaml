@@ -21,10 +21,12 @@ stages:
     weight_decay: 0.05
     save_every: 500
   - task: weigh
-    generated: 0.18
-    own_rooms: 0.8
+    generated: 0.32
+    own_rooms: 0.85
+    relations: [closest, farthest]
+    relations_share: 0.5
     label_noise: 0.33
-    sentences: 200000
+    sentences: 256000
     batch_size: 64
     micro_batch_size: 32
     learning_rate: 4.0e-3
