@@ -100,7 +100,7 @@ def explain(scene: Scene, answer: dict[str, Any]) -> str:
                 lines.append(f"Not checked, as no such anchor was found: {relation['text']}.")
             else:
                 subject = "It" if relation["subject_id"] == best["id"] else f"The {named(relation['subject_id'])}"
-                verb = "is" if relation["score"] >= 0.2 else "may not be"
+                verb = "is" if relation["score"] >= 0.15 else "may not be"
                 lines.append(f"{subject} {verb} {relation['text']}{anchors}: {relation['score']:.2f}.")
         if not answer["relations"]:
             lines.append("No relation was verified.")
