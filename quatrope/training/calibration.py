@@ -32,6 +32,12 @@ def _fit(scores: Sequence[np.ndarray], targets: Sequence[int]) -> tuple[float, f
     return min((loss(temperature), temperature) for temperature in TEMPERATURES)
 
 
+def _honest_temperature(scores: Sequence[np.ndarray], targets: Sequence[int]) -> float:
+    """The one at which the top score is, on average, the accuracy. The floored log loss leans to being too sure."""
+    accuracy = np.mean([each.argmax() == target for each, target in zip(scores, targets, strict=True)])
+    return min(TEMPERATURES, key=lambda each: abs(np.mean([softmax(row / each).max() for row in scores]) - accuracy))
+
+
 def calibrate(folder: Path, rows: Sequence[Row]) -> dict[str, Any]:
     """Write the settings into the model's folder, with a `verifier/` of its own, and return them.
 
@@ -56,11 +62,9 @@ def calibrate(folder: Path, rows: Sequence[Row]) -> dict[str, Any]:
     if len(checked) < LEAST_ROWS:
         return {}
     targets = [target for *_, target in checked]
-    fits = {
-        alpha: _fit([fuse(chances, evidence, alpha) for chances, evidence, _ in checked], targets) for alpha in ALPHAS
-    }
-    alpha = min(fits, key=fits.__getitem__)
-    settings: dict[str, Any] = {"alpha": alpha, "score_temperature": fits[alpha][1]}
+    fused = {alpha: [fuse(chances, evidence, alpha) for chances, evidence, _ in checked] for alpha in ALPHAS}
+    alpha = min(ALPHAS, key=lambda each: _fit(fused[each], targets))
+    settings: dict[str, Any] = {"alpha": alpha, "score_temperature": _honest_temperature(fused[alpha], targets)}
 
     config = json.loads((folder / "config.json").read_text(encoding="utf-8")) | {"score_temperature": selector}
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")

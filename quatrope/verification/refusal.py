@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..lexicon import BROADER, NARROWER, SYNONYM, UNNAMED, kind_of, match, usual_size
-from ..parsing.tree import Entity
-from ..relations import ORDERINGS, VIEW_DEPENDENT
+from ..parsing.tree import Entity, Relation
+from ..relations import ORDERINGS, VIEW_DEPENDENT, Pairs
 from ..scenes.layout import STRUCTURE
 from .candidates import Evidence
 from .evidence import placed_in
@@ -22,14 +22,32 @@ NEAR_NAME_BARS = {NARROWER: 0.25, BROADER: 0.55}
 UNLIKELY = 0.02
 
 
+def _loose(relation: Relation, target: Entity) -> bool:
+    """Whether a relation only compares, or rests on a guess at what it is said of or at its anchors."""
+    anchors = relation.anchors
+    half_read = relation.type == "between" and len(anchors) == 1 and not anchors[0].plural
+    guessed = half_read or relation not in target.relations or any(anchor.name in UNNAMED for anchor in anchors)
+    return guessed or relation.type in ORDERINGS or bool(placed_in(relation))
+
+
+def _fitted(relation: Relation, rows: np.ndarray, names: Names) -> bool:
+    """Whether it may be meant as a curtain is "on" a window: the two touch, and one of them is upright and flat."""
+    if relation.negated or relation.type not in ("on", "supporting", "inside", "containing"):
+        return False
+    layout, anchors = names.layout, np.flatnonzero(names.fits(relation.anchors[0].name) >= BROADER)
+    footprint = np.sort(layout.own_sizes[:, :2])
+    flat = 3 * footprint[:, 0] < np.minimum(1.5 * footprint[:, 1], layout.own_sizes[:, 2])
+    touching = (Pairs.of(layout, rows[:, None], anchors).gap < 0.05) & (rows[:, None] != anchors)
+    return bool((touching & (flat[rows, None] | flat[anchors])).any())
+
+
 def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
     """Why nothing fits, or None. What cannot be checked is never a reason."""
-    layout = names.layout
+    layout, best_name = names.layout, np.nanmax(evidence.name_fits, initial=0)
     if names.unreliable > 0.5 and kind_of(target.name):
         # Among guessed labels, a false relation only shows that its anchor was mislabelled.
-        absent = np.nanmax(evidence.name_fits, initial=0) < BROADER and names.mislabelled(target.name).sum() < UNLIKELY
+        absent = best_name < BROADER and names.mislabelled(target.name).sum() < UNLIKELY
         return f"the room has no {target.name}" if absent else None
-    best_name = np.nanmax(evidence.name_fits, initial=0)
     labelled = np.mean([not label for label in layout.labels]) < 0.25
     if labelled and best_name < BROADER:
         return f"the room has no {target.name}"
@@ -47,7 +65,7 @@ def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
         claim = finding.claim
         if isinstance(claim, str):
             bar = FALSE_COLOR
-        elif claim.type in ORDERINGS or placed_in(claim) or any(anchor.name in UNNAMED for anchor in claim.anchors):
+        elif _loose(claim, target) or _fitted(claim, evidence.rows[plausible], names):
             continue
         else:
             bar = FALSE_RELATION / relations**2 if best_name >= SYNONYM else NEAR_NAME_BARS.get(best_name, 0)

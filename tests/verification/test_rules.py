@@ -55,3 +55,10 @@ def test_a_part_of_a_home_is_known_by_its_things(text, expected):
 @pytest.mark.parametrize(("anchor", "expected"), [("window", "chair-2"), ("desk", "chair-1")])
 def test_what_is_said_after_the_floor_is_said_of_the_target(room, anchor, expected):
     assert found(room["objects"], f"the chair on the floor next to the {anchor}") == [expected]
+
+
+def test_things_that_are_fitted_together_are_on_one_another():
+    window = box("window", "window", 0, 0, (1.2, 0.1, 1.2), z=1.5)
+    curtain = box("curtain", "curtain", 0.75, 0.1, (0.4, 0.12, 2.2))
+    assert found([window, curtain], "the curtain on the window") == ["curtain"]
+    assert found([window, curtain | {"center": [3, 2, 1.1]}], "the curtain on the window") == []
