@@ -84,6 +84,11 @@ def catalog() -> dict[str, Kind]:
     return kinds
 
 
+def plain_text(text: str) -> str:
+    """A sentence as the parser reads it, so that its words can be found again by place."""
+    return text.lower().replace("\u2019", "'").replace("_", " ")
+
+
 @lru_cache(maxsize=1 << 14)
 def singular(word: str) -> str:
     for plural_ending, ending in _IRREGULAR.items():

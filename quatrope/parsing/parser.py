@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..lexicon import WORD, normalize
+from ..lexicon import WORD, normalize, plain_text
 from ..relations import INVERSE, NEEDS_ANCHOR, ORDERINGS, PAIR_RELATIONS, TAKES_ANCHOR, VIEWS, WITHOUT_ANCHOR
 from ..saving import BUNDLED, Source
 from ..scenes.layout import STRUCTURE
@@ -56,7 +56,7 @@ class Parser:
     @torch.inference_mode()
     def parse_all(self, texts: Sequence[str]) -> list[Parse]:
         """The same as one at a time, in batches of like length."""
-        sentences = [WORD.findall(check_text(text).lower().replace("\u2019", "'").replace("_", " ")) for text in texts]
+        sentences = [WORD.findall(plain_text(check_text(text))) for text in texts]
         order, parses = sorted(range(len(texts)), key=lambda row: len(sentences[row])), {}
         for rows in (order[start : start + BATCH] for start in range(0, len(order), BATCH)):
             output = dict(self.model(**self.model.encode([sentences[row] for row in rows])))

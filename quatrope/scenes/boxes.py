@@ -28,6 +28,13 @@ def aligned_size(size: ArrayLike, yaw: ArrayLike) -> np.ndarray:
     return np.stack([width * cos + depth * sin, width * sin + depth * cos, size[..., 2]], axis=-1)
 
 
+def sorted_sides(size: ArrayLike) -> np.ndarray:
+    """[..., 3] a box's shorter side, its longer side and its height, which a quarter turn does not change."""
+    sides = np.array(size, dtype=float)
+    sides[..., :2].sort()
+    return sides
+
+
 def corners(center: ArrayLike, size: ArrayLike, yaw: float = 0.0) -> np.ndarray:
     """The corners [8, 3] of one box. The bits of a corner's index say on which side of x, y and z it lies."""
     signs = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..generator.rooms import generate_room
 from ..lexicon import ALIKE, match, normalize
 from ..scenes import Scene
-from ..scenes.boxes import iou
+from ..scenes.boxes import iou, sorted_sides
 from ..scenes.layout import STRUCTURE, Layout
 from ..scenes.scene import ObjectId, SceneObject
 
@@ -23,8 +23,7 @@ SENSES = np.array([1, 1, 1, 1, 0.7])
 
 def _shapes(sizes: ArrayLike, bottoms: np.ndarray) -> np.ndarray:
     """[N, 5] each box's three proportions, then its scale and its height above the floor."""
-    sides = np.log(np.add(sizes, 0.1))
-    sides[:, :2] = np.sort(sides[:, :2])
+    sides = np.log(sorted_sides(sizes) + 0.1)
     scale = sides.mean(axis=1, keepdims=True)
     return np.column_stack([sides - scale, 2 * scale, bottoms.clip(0, 2)])
 

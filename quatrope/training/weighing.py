@@ -101,8 +101,9 @@ class WeighTask:
         versions = defaultdict[int, dict[str, Example]](dict)
         for (number, left_out), rows in settings.items():
             shown = scene if number is None else spoilt(number)
-            gone = {row for row, source in enumerate(originals(shown, scene)) if source in left_out}
-            shown = without_rows(shown, gone) if 0 < len(gone) < len(shown.objects) else shown
+            if left_out:
+                gone = {row for row, source in enumerate(originals(shown, scene)) if source in left_out}
+                shown = without_rows(shown, gone) if len(gone) < len(shown.objects) else shown
             examples = self._encoded(shown, scene, [(query, parse) for *_, query, parse in rows])
             for (key, name, *_), example in zip(rows, examples, strict=True):
                 versions[key][name] = example

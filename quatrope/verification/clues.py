@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..colors import COLOR_WORDS, opponent
-from ..lexicon import SYNONYM, UNNAMED, WORD, kind_of, match, mentions, singular
+from ..lexicon import SYNONYM, UNNAMED, WORD, kind_of, match, mentions, plain_text, singular
 from ..parsing.tree import Entity, Relation
 from ..relations import SIDES, Pairs, distance_measure, measure, place_degree, rank_probability, stacked
 from ..scenes.layout import Layout, unit
@@ -157,7 +157,7 @@ def encode(
     examiner: Examiner, text: str, target: Entity, chances: np.ndarray
 ) -> tuple[Evidence, np.ndarray, dict[str, np.ndarray]]:
     """The evidence, the places [K] of the shortlist among its rows, and the inputs. Word 0 opens the sentence."""
-    layout, text = examiner.layout, text.lower().replace("\u2019", "'").replace("_", " ")
+    layout, text = examiner.layout, plain_text(text)
     found = list(WORD.finditer(text))
     words, ends = [each[0] for each in found], {each.end() - 1: at for at, each in enumerate(found, 1)}
     things = [(name, ends[last]) for name, last in mentions(text, layout.labels) if last in ends]

@@ -1,6 +1,8 @@
 """Boxes and pairs of boxes as a network's inputs."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ..relations import Pairs, stacked
 from ..scenes.layout import Layout, unit
@@ -45,3 +47,9 @@ def instance_features(layout: Layout, feature_size: int | None) -> np.ndarray:
     )
     extra = [object_vectors(layout.scene, "features", feature_size, required=True)[0]] if feature_size else []
     return np.concatenate([own, *extra], axis=1).astype(np.float32)
+
+
+def batch_of_one(arrays: dict[str, np.ndarray], like: Tensor) -> dict[str, Tensor]:
+    """One example on the device of `like`, with its floats in that type."""
+    tensors = {name: torch.from_numpy(each)[None] for name, each in arrays.items()}
+    return {name: each.to(like if each.is_floating_point() else like.device) for name, each in tensors.items()}

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..lexicon import ALIKE, EXACT, UNNAMED, kinds_of, match, usual_size
+from ..scenes.boxes import sorted_sides
 from ..scenes.layout import STRUCTURE, Layout
 
 NAME_SHARPNESS = 4
@@ -61,8 +62,7 @@ class Names:
         usual, sizes = usual_size(name), self.layout.own_sizes
         if usual is None:
             return np.ones(len(sizes))
-        sizes = np.column_stack([np.sort(sizes[:, :2]), sizes[:, 2]])
-        misfit = np.log((sizes + 0.15) / (np.array([*sorted(usual[:2]), usual[2]]) + 0.15))
+        misfit = np.log((sorted_sides(sizes) + 0.15) / (sorted_sides(usual) + 0.15))
         return np.exp(-(misfit**2).sum(axis=1) / 0.5) * self.things
 
     def mislabelled(self, name: str) -> np.ndarray:

@@ -11,7 +11,9 @@ from torch.nn import functional as F
 from ..colors import opponent
 from ..lexicon import UNNAMED, kind_of, normalize, usual_size
 from ..relations import Pairs, stacked
+from ..scenes.boxes import sorted_sides
 from ..scenes.layout import Layout
+from .features import batch_of_one
 from .names import Beliefs
 
 OBJECT_SIZE, NEIGHBOR_SIZE = 17, 11
@@ -71,9 +73,9 @@ class Recognizer(nn.Module):
     def encode(self, layout: Layout, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The inputs for some of a room's objects. None of them changes when the room is turned."""
         labels = [layout.labels[row] for row in rows]
-        sizes = np.log(np.column_stack([np.sort(layout.own_sizes[rows, :2]), layout.own_sizes[rows, 2]]) + 0.08)
+        sizes = np.log(sorted_sides(layout.own_sizes[rows]) + 0.08)
         usual = np.array([usual_size(label) or (np.nan,) * 3 for label in labels])
-        misfit = np.nan_to_num(sizes - np.log(np.column_stack([np.sort(usual[:, :2]), usual[:, 2]]) + 0.08))
+        misfit = np.nan_to_num(sizes - np.log(sorted_sides(usual) + 0.08))
         color, bottoms = opponent(layout.colors[rows]), layout.bottoms[rows].clip(-0.5, 3)
         objects = np.column_stack(
             [
@@ -123,13 +125,9 @@ class Recognizer(nn.Module):
 @lru_cache(maxsize=64)
 @torch.inference_mode()
 def beliefs(recognizer: Recognizer, layout: Layout) -> Beliefs:
-    like = recognizer.labels.weight
     rooms, wrong, chances = [], np.zeros(len(layout)), np.zeros((len(layout), len(recognizer.kinds)))
     for rows in _parts(layout, np.arange(len(layout))):
-        inputs = {name: torch.from_numpy(each)[None] for name, each in recognizer.encode(layout, rows).items()}
-        room, doubts, classes = recognizer(
-            **{name: each.to(like if each.is_floating_point() else like.device) for name, each in inputs.items()}
-        )
+        room, doubts, classes = recognizer(**batch_of_one(recognizer.encode(layout, rows), recognizer.labels.weight))
         rooms.append(float((room - TRUST).sigmoid()))
         wrong[rows], chances[rows] = doubts[0].sigmoid().cpu(), classes[0].softmax(dim=-1)[:, :OTHER].cpu()
     unreliable = float(np.mean(rooms))

@@ -12,6 +12,7 @@ from ..parsing.tree import Entity
 from .candidates import Evidence
 from .clues import BUCKETS, CANDIDATE_SIZE, CLUE_SIZE, WORD_FLAGS, encode
 from .evidence import Examiner
+from .features import batch_of_one
 
 # The least likelihood, relative to the best. A candidate that is not on the shortlist gets no more.
 FLOOR = 1e-4
@@ -85,11 +86,7 @@ class Weigher(nn.Module):
     def gather(self, examiner: Examiner, text: str, target: Entity, chances: np.ndarray) -> Evidence:
         """As `candidates.gather`, with the likelihood weighed."""
         evidence, kept, inputs = encode(examiner, text, target, chances)
-        tensors = {name: torch.from_numpy(each)[None] for name, each in inputs.items()}
-        like = self.trust
-        logits = self(
-            **{name: each.to(like if each.is_floating_point() else like.device) for name, each in tensors.items()}
-        )
+        logits = self(**batch_of_one(inputs, self.trust))
         likelihood = np.full(len(evidence.rows), FLOOR)
         likelihood[kept] += (logits[0] - logits.max()).exp().cpu().numpy()
         return replace(evidence, weighed=likelihood)
