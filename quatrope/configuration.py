@@ -43,6 +43,7 @@ class QuatRoPEConfig(VersionedConfig):
         lora: `r`, `lora_alpha` and `lora_dropout` of the LoRA on the backbone, if there is one.
         position_encoding: one of `ENCODINGS`; docs/models.md defines them.
         num_waves, min_frequency, max_frequency: the rotations of each head, in radians a metre.
+        igre_layers: the layers that have IGRE, counted from 0; by default, all. Fewer are faster.
         room_cues: let an object read the box that it attends to, and know its place in the room and among its like.
         mention_links: let an object read the words that name its label.
         feature_size: the length of the objects' `features`, if the model takes them.
@@ -79,6 +80,7 @@ class QuatRoPEConfig(VersionedConfig):
         prompt_template: str | None = None,
         official_edge_fault: bool = False,
         score_temperature: float = 1.0,
+        igre_layers: list[int] | None = None,
         **kwargs: Any,
     ) -> None:
         if isinstance(backbone_config, dict):
@@ -90,6 +92,7 @@ class QuatRoPEConfig(VersionedConfig):
         check_choice("layout", layout, LAYOUTS)
         if layout != "question_first" and feature_size is None:
             raise InputError(f"the {layout} layout needs feature_size, the length of the objects' 3D features")
+        self.check_igre_layers(igre_layers)
         self.backbone_name = backbone_name
         self.backbone_revision = backbone_revision
         self.shortened = shortened
@@ -99,6 +102,7 @@ class QuatRoPEConfig(VersionedConfig):
         self.num_waves = num_waves
         self.min_frequency = min_frequency
         self.max_frequency = max_frequency
+        self.igre_layers = igre_layers
         # The published layouts know nothing of labels or boxes, and "none" must know nothing of places.
         self.room_cues = room_cues and layout == "question_first" and position_encoding != "none"
         self.mention_links = mention_links and layout == "question_first"
@@ -112,6 +116,14 @@ class QuatRoPEConfig(VersionedConfig):
         self.official_edge_fault = official_edge_fault
         self.score_temperature = score_temperature
         super().__init__(**kwargs)
+
+    def check_igre_layers(self, layers: Any) -> None:
+        numbers = range(self.backbone_config.num_hidden_layers)
+        if layers is not None and not (isinstance(layers, list) and layers and all(each in numbers for each in layers)):
+            raise InputError(f"igre_layers must be a list of layers from 0 to {numbers[-1]}, not {layers!r}")
+
+    def has_igre(self, layer: int) -> bool:
+        return self.igre_layers is None or layer in self.igre_layers
 
     def get_text_config(self, *args: Any, **kwargs: Any) -> PreTrainedConfig:
         """What `generate` sizes its cache and beams by: the backbone, with the id tokens after its vocabulary."""

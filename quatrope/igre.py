@@ -18,6 +18,7 @@ from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from transformers.models.llama.modeling_llama import eager_attention_forward
 
 from .configuration import QuatRoPEConfig
+from .errors import InputError
 from .rotation import head_size, rotary_size, rotate
 
 BOX_SIZE = 9  # 1, centre, half size, line of sight
@@ -156,7 +157,7 @@ class IGRE(nn.Module):
 
 def _before_attention(module: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]] | None:
     tokens = kwargs.get("object_tokens")
-    if tokens is None:
+    if tokens is None or module.igre is None:
         return None
     return args, kwargs | {"extension": module.igre(args[0] if args else kwargs["hidden_states"], tokens)}
 
@@ -201,7 +202,7 @@ def _attention(
     **kwargs: Any,
 ) -> tuple[Tensor, Tensor | None]:
     attend = eager_attention_forward if implementation == "eager" else ALL_ATTENTION_FUNCTIONS[implementation]
-    scaling = module.igre.scaling or scaling
+    scaling = (module.igre and module.igre.scaling) or scaling
     if extension is None:
         return attend(module, query, key, value, attention_mask, scaling=scaling, **kwargs)
 
@@ -237,8 +238,19 @@ for _name in ("eager", "sdpa"):
 
 
 def add_igre(backbone: Any, config: QuatRoPEConfig) -> None:
-    """Give each layer its `IGRE`, inside the layer so that sharding and checkpointing treat the two as one."""
-    for layer in backbone.layers:
-        layer.self_attn.igre = IGRE(config).to(backbone.dtype)
+    """Give the layers their `IGRE`, inside the layer so that sharding and checkpointing treat the two as one."""
+    for number, layer in enumerate(backbone.layers):
+        layer.self_attn.igre = IGRE(config).to(backbone.dtype) if config.has_igre(number) else None
         layer.self_attn.register_forward_pre_hook(_before_attention, with_kwargs=True)
         layer.self_attn.register_forward_hook(_after_attention, with_kwargs=True)
+
+
+def keep_igre(backbone: Any, config: QuatRoPEConfig, layers: list[int] | None) -> None:
+    """Take IGRE out of all other layers of a trained model, which then needs more training."""
+    config.check_igre_layers(layers)
+    if lacking := [number for number in layers or range(len(backbone.layers)) if not config.has_igre(number)]:
+        raise InputError(f"igre_layers can only be narrowed, and this model has no IGRE in layer {lacking[0]}")
+    config.igre_layers = layers
+    for number, layer in enumerate(backbone.layers):
+        if not config.has_igre(number):
+            layer.self_attn.igre = None

@@ -7,6 +7,7 @@ from transformers import AutoModel, Trainer, TrainingArguments
 
 from quatrope import GroundingCollator, InputError, QuatRoPEForGrounding, QuatRoPEModel
 from quatrope.configuration import ENCODINGS
+from quatrope.igre import IGRE, keep_igre
 
 TEXT = "the chair closest to the window"
 
@@ -39,6 +40,21 @@ def test_every_encoding_but_none_sees_where_things_are(backbone, awake, room, en
     before = model(**model.processor(room, TEXT)).logits
     room["objects"][11]["center"][:2] = 2.0, 1.5
     assert torch.allclose(model(**model.processor(room, TEXT)).logits, before, atol=1e-6) == (encoding == "none")
+
+
+def test_a_layer_without_igre_acts_as_one_whose_igre_is_untrained(backbone, selector, room, tmp_path):
+    narrow, inputs = copy.deepcopy(selector), selector.processor(room, TEXT)
+    keep_igre(narrow.model.backbone, narrow.config, [1])
+    narrow.save_pretrained(tmp_path)
+    logits = QuatRoPEForGrounding.from_pretrained(tmp_path)(**inputs).logits
+    assert not torch.allclose(logits, selector(**inputs).logits, atol=1e-3)
+    selector.model.backbone.layers[0].self_attn.igre = IGRE(selector.config)
+    torch.testing.assert_close(logits, selector(**inputs).logits, atol=1e-4, rtol=0)
+    with pytest.raises(InputError, match="no IGRE in layer 0"):
+        keep_igre(narrow.model.backbone, narrow.config, None)
+    for layers in ([], [2], [-1], 1, "0"):
+        with pytest.raises(InputError, match="igre_layers must be a list of layers from 0 to 1"):
+            QuatRoPEForGrounding.from_backbone(backbone, igre_layers=layers)
 
 
 def test_a_padded_batch_equals_single_calls_in_both_attentions(selector, samples):

@@ -173,10 +173,8 @@ def _staged(shared: dict[str, Any], stages: list[dict[str, Any]], overrides: dic
     for number, stage in enumerate(stages, 1):
         settings = _overridden(shared | stage, overrides)
         if recipes:
-            settings = {
-                key: value for key, value in settings.items() if key not in ("backbone", "num_layers", "config")
-            }
-            settings["model"] = recipes[-1].out
+            settings = {key: value for key, value in settings.items() if key not in ("backbone", "num_layers")}
+            settings |= {"model": recipes[-1].out, "config": stage.get("config", {})}
         if number < len(stages):
             settings |= {"out": str(Path(str(out), "checkpoint", f"stage-{number}")), "calibration_rows": 0}
         recipes.append(Recipe.model_validate(settings))
