@@ -51,6 +51,13 @@ class Anchoring:
     method: str
 
 
+def examiner_of(layout: Layout, parse: Parse, target: int) -> Examiner:
+    """For a sentence whose target is known. It needs no weights."""
+    examiner = Examiner(layout, by_geometry, 10, parse.view)
+    examiner.look(np.eye(1, len(layout), target)[0])
+    return examiner
+
+
 def find_anchors(examiner: Examiner, target: int, relation: Relation) -> Anchoring | None:
     """Which of the objects that bear the anchor's name stands in the inverse relation to the known target.
 
@@ -136,8 +143,7 @@ class SpanBuilder:
             if not relations:
                 self.dropped["sentence: no relation to an anchor" if parse.target else "sentence: not parsed"] += 1
             for target in map(layout.scene.row, target_ids):
-                examiner = Examiner(layout, by_geometry, 10, parse.view)
-                examiner.look(np.eye(1, len(layout), target)[0])
+                examiner = examiner_of(layout, parse, target)
                 for relation in relations:
                     if row := self._row(examiner, target, relation):
                         yield row | {"source": source, "scene_id": query.scene_id, "text": text}

@@ -1,7 +1,7 @@
 """From a sentence about a room to one training example: roughen the room, and keep the objects that matter."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
@@ -19,6 +19,7 @@ from ..scenes.boxes import aligned_size, turn
 from ..scenes.layout import STRUCTURE, Layout
 
 MIN_OBJECTS = 10
+ASKEW_SHARE = 0.1
 
 
 def turned(scene: Scene, viewpoint: Viewpoint | None, angle: float) -> tuple[Scene, Viewpoint | None]:
@@ -39,6 +40,13 @@ def turned(scene: Scene, viewpoint: Viewpoint | None, angle: float) -> tuple[Sce
         position = tuple(turn(scene.frame.points_from_file(viewpoint.position), angle))
         viewpoint = Viewpoint(position, None if viewpoint.facing is None else viewpoint.facing + angle)
     return Scene(scene.scene_id, objects), viewpoint
+
+
+def askew(scene: Scene, queries: Iterable[Query], rng: Random, share: float = ASKEW_SHARE) -> Scene:
+    """For a share of rooms, as a scan whose walls do not follow the axes. A room with viewpoints stays as it is."""
+    if rng.random() >= share or any(query.viewpoint for query in queries):
+        return scene
+    return turned(scene, None, rng.uniform(0, math.tau))[0]
 
 
 def roughened(scene: Scene, rng: Random) -> Scene:

@@ -1,5 +1,7 @@
 """Training tasks for the selector and for the generative model."""
 
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -12,10 +14,11 @@ from ..errors import InputError
 from ..evaluation import Row
 from ..generator import generate
 from ..generator.questions import captions, groundings, questions
+from ..igre import keep_igre
 from ..modeling_causal_lm import QuatRoPEForCausalLM
 from ..modeling_gverifier import GVerifierModel
 from ..modeling_quatrope import QuatRoPEForGrounding
-from ..parsing.parser import default_parser
+from ..parsing.parser import Parser, default_parser
 from ..parsing.tagger import TaggerModel
 from ..pipelines import own_part
 from ..processing import IGNORED, Encoded
@@ -25,7 +28,7 @@ from .calibration import calibrate_for
 from .examples import needed_ids, training_example
 from .noise import Noise
 from .recipe import Recipe
-from .rewording import LONE_SHARE, UNNAMED_SHARE, twins_of, with_anchors, without_name, without_rows
+from .rewording import LONE_SHARE, UNNAMED_SHARE, by_place_alone, twins_of, with_anchors, without_rows
 from .stream import Stream
 
 SENTENCES_A_ROOM = 4
@@ -52,11 +55,14 @@ class SelectTask:
             model = self.model_class.from_backbone(
                 recipe.backbone, num_layers=recipe.num_layers, dtype=torch.float32, **recipe.config
             )
-        elif recipe.num_layers or set(recipe.config) - {"score_temperature"}:
+        elif recipe.num_layers or set(recipe.config) - {"score_temperature", "igre_layers"}:
             raise InputError("num_layers and config shape a new model; to change them, start from a --backbone")
         else:
             source = BUNDLED if recipe.model == "bundled" else recipe.model
-            model = self.model_class.from_pretrained(source, dtype=torch.float32, **recipe.config)
+            settings = {key: value for key, value in recipe.config.items() if key != "igre_layers"}
+            model = self.model_class.from_pretrained(source, dtype=torch.float32, **settings)
+            if "igre_layers" in recipe.config:
+                keep_igre(model.model.backbone, model.config, recipe.config["igre_layers"])
         if recipe.lora and not model.config.lora:
             model.add_lora(**recipe.lora.model_dump())
         for parameter in model.parameters():
@@ -65,6 +71,11 @@ class SelectTask:
         if recipe.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
         return model
+
+    @cached_property
+    def parser(self) -> Parser:
+        source = None if self.recipe.model == "bundled" else self.recipe.model
+        return own_part(Parser.from_pretrained, source, "parser") or default_parser()
 
     def generate(self, seed: str) -> list[Row]:
         relations, rng = self.recipe.relations_for(seed), Random(seed)
@@ -78,14 +89,19 @@ class SelectTask:
         rng = Random(f"{self.recipe.seed} {index}")
         scene, query = self.stream[index]
         if self.recipe.parse_queries and self.stream.is_given(index) and not query.extra.get("answers"):
-            layout, parse = Layout(scene, query.viewpoint), default_parser()(query.text)
+            layout, parse = Layout(scene, query.viewpoint), self.parser(query.text)
             query = with_anchors(layout, query, parse)
             if rng.random() < LONE_SHARE:
                 scene = without_rows(scene, twins_of(layout, query, parse))
-                query = without_name(layout, query, parse) if rng.random() < UNNAMED_SHARE else query
+                if rng.random() < UNNAMED_SHARE:
+                    query = by_place_alone(layout, query, parse, rng) or query
         # A reply names objects by their rows, so a generative model's rooms must stay whole.
         needed = [item.id for item in scene.objects] if self.model.generative else needed_ids(query)
-        return training_example(self.processor, self.noise(scene, rng, needed), query, rng, self.recipe.max_tokens)
+        shown = self.noise(scene, rng, needed)
+        if self.model.generative and shown is not scene:
+            # A detector's extra boxes come last, and may be more than there are ids for.
+            shown = replace(shown, objects=shown.objects[: max(len(needed), self.model.config.num_object_ids)])
+        return training_example(self.processor, shown, query, rng, self.recipe.max_tokens)
 
     def length(self, example: Encoded) -> int:
         return len(example["input_ids"])

@@ -16,6 +16,7 @@ from ..lexicon import catalog
 from ..scenes import Scene
 from ..scenes.layout import STRUCTURE, Layout
 from ..verification.recognizer import FRAGMENT, MOST_OBJECTS, Recognizer
+from .examples import askew
 from .noise import Noise, originals
 from .parts import load_pipeline, padded, save_pipeline
 from .recipe import Recipe
@@ -82,7 +83,7 @@ class RecognizeTask:
         self.validation = [self._example(scene, Random(number)) for number, scene in enumerate(rooms)]
 
     def _example(self, scene: Scene, rng: Random) -> dict[str, Any]:
-        scene, recognizer = _thinned(scene, rng), self.model.recognizer
+        scene, recognizer = askew(_thinned(scene, rng), (), rng), self.model.recognizer
         shown = self.noise(scene, rng)
         spoilt, draw = shown is not scene, rng.random()
         sources = originals(shown, scene)

@@ -1,22 +1,25 @@
 """What a parse adds to a user's training row: its anchor, and the same row without its target's twins or name."""
 
-import re
 from dataclasses import replace
+from random import Random
 
-import numpy as np
-
-from ..hub_datasets.span import find_anchors
-from ..lexicon import BROADER, match, mentions
-from ..parsing.tree import Parse
-from ..relations import NEEDS_ANCHOR, PAIR_RELATIONS
+from ..generator.phrases import UNNAMED_NOUNS
+from ..generator.wording import choose
+from ..hub_datasets.span import examiner_of, find_anchors
+from ..lexicon import BROADER, UNNAMED, match, plural
+from ..parsing.tree import Entity, Parse, Relation
+from ..relations import INVERSE, NEEDS_ANCHOR, PAIR_RELATIONS
 from ..scenes import Query, Scene
-from ..scenes.layout import Layout
-from ..verification.evidence import Examiner, by_geometry
+from ..scenes.layout import STRUCTURE, Layout
+from ..verification.wording import describe, phrase
 from .examples import needed_ids
 
 SURE = 0.5
 # The share of rows that are shown without the target's twins, and the share of those that lose its name as well.
 LONE_SHARE, UNNAMED_SHARE = 0.2, 0.6
+# Front and back are the anchor's own: a sofa with a radiator in front of it need not be behind the radiator.
+TURNABLE, TURNED_SHARE = set(INVERSE) - {"front_of", "behind"}, 0.6
+OPENINGS = f"(the {UNNAMED_NOUNS}|the {UNNAMED_NOUNS} is|the {UNNAMED_NOUNS} that is|find the {UNNAMED_NOUNS}|it is)"
 
 
 def with_anchors(layout: Layout, query: Query, parse: Parse) -> Query:
@@ -24,8 +27,7 @@ def with_anchors(layout: Layout, query: Query, parse: Parse) -> Query:
     if query.anchor_ids or len(query.target_ids or ()) != 1 or parse.target is None:
         return query
     target = layout.scene.row((query.target_ids or ())[0])
-    examiner = Examiner(layout, by_geometry, 10, parse.view)
-    examiner.look(np.eye(1, len(layout), target)[0])
+    examiner = examiner_of(layout, parse, target)
     for relation in parse.target.relations:
         found = find_anchors(examiner, target, relation) if relation.anchors and relation.type in NEEDS_ANCHOR else None
         if found and found.confidence >= SURE:
@@ -50,19 +52,45 @@ def without_rows(scene: Scene, rows: set[int]) -> Scene:
     return replace(scene, objects=[item for row, item in enumerate(scene.objects) if row not in rows])
 
 
-def without_name(layout: Layout, query: Query, parse: Parse) -> Query:
-    """The query with "object" for its target's name, unless it would then say something else.
+def _spoken(relation: Relation, nested: bool = True) -> str:
+    """A relation in the speaker's own words, with what tells its last anchor apart."""
+    names = (replace(each, name=plural(each.name)) if each.plural else each for each in relation.anchors)
+    words = describe(relation.type, True) if relation.converse or not relation.text else relation.text
+    inner = [each for each in relation.anchors[-1].relations if nested and each.anchors and not each.negated]
+    anchors = " and ".join(f"the {phrase(each)}" for each in names)
+    return f"{words} {anchors}" + (f" that is {_spoken(inner[0], False)}" if inner else "")
 
-    "The chair under the window" stays true. "The chair nearest the door" does not, as it compares chairs.
+
+def by_place_alone(layout: Layout, query: Query, parse: Parse, rng: Random) -> Query | None:
+    """One relation of the sentence, said of an "object"; None if it has none that stays true so.
+
+    "Under the window" stays true, and "nearest the door" does not, as it compares the target with its like. Many are
+    turned round to ask for the anchor, or else a model would learn that an "object" is one of the data's few targets.
     """
-    relations = parse.target.relations if parse.target else []
-    if len(query.target_ids or ()) != 1 or not relations or any(each.type not in PAIR_RELATIONS for each in relations):
-        return query
-    label, text = layout.labels[layout.scene.row((query.target_ids or ())[0])], query.text
-    if any(match(anchor.name, label) >= BROADER for each in relations for anchor in each.anchors):
-        return query
-    for name, last in reversed(mentions(query.text, layout.labels)):
-        if match(name, label) >= BROADER:
-            words = list(re.finditer(r"[^\W_]+", text[: last + 1]))[-len(name.split()) :]
-            text = f"{text[: words[0].start()]}object{text[last + 1 :]}"
-    return replace(query, text=text)
+    if len(query.target_ids or ()) != 1 or parse.target is None:
+        return None
+    label, labels = layout.labels[layout.scene.row((query.target_ids or ())[0])], set(layout.labels)
+
+    def is_landmark(name: str) -> bool:
+        return name not in UNNAMED and match(name, label) < BROADER <= max(match(name, each) for each in labels)
+
+    relations = [
+        each
+        for each in parse.target.relations
+        if each.type in PAIR_RELATIONS and each.anchors and not each.negated
+        if all(is_landmark(anchor.name) for anchor in each.anchors)
+    ]
+    if not relations:
+        return None
+    relation = rng.choice(relations)
+    if len(parse.target.relations) > 1:
+        query = replace(query, anchor_ids=())  # they may be another relation's
+    query = with_anchors(layout, query, Parse(Entity(label, relations=[relation]), parse.view))
+    anchors = [layout.labels[layout.scene.row(each)] for each in query.anchor_ids]
+    if label in anchors:
+        return None
+    turnable = label and relation.type in TURNABLE and len(anchors) == 1 and anchors[0] not in STRUCTURE
+    if turnable and rng.random() < TURNED_SHARE:
+        relation = Relation(INVERSE[relation.type], [Entity(label)])
+        query = replace(query, target_ids=query.anchor_ids, anchor_ids=query.target_ids or ())
+    return replace(query, text=f"{choose(OPENINGS, rng)} {_spoken(relation)}")

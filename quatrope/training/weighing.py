@@ -19,15 +19,18 @@ from ..scenes import Query, Scene
 from ..scenes.layout import Layout
 from ..verification.clues import encode
 from ..verification.weigher import Weigher
+from .examples import ASKEW_SHARE, askew
 from .noise import Noise, originals
 from .parts import load_pipeline, padded, save_pipeline
 from .recipe import Recipe
-from .rewording import LONE_SHARE, UNNAMED_SHARE, twins_of, without_name, without_rows
+from .rewording import LONE_SHARE, by_place_alone, twins_of, without_rows
 from .stream import Stream
 
 Example = dict[str, np.ndarray]
 SPOILT_VERSIONS = 4  # of each room; a row is set in one of them
 GENERATED_ROOMS, SENTENCES_A_ROOM = 3200, 8
+# The share of the user's rows that are also put without their target's name, and of generated ones that lack it.
+UNNAMED_ROWS, UNNAMED_GENERATED = 0.5, 0.3
 
 
 class _Learner(nn.Module):
@@ -80,27 +83,30 @@ class WeighTask:
         return list(zip(queries, self.parser.parse_all([query.text for query in queries]), strict=True))
 
     def _versions(self, scene_id: str) -> dict[int, dict[str, Example]]:
-        """By the `id` of each query of a room: as it is, in a spoilt room and, for some, without its target's twins."""
-        scene, recipe = self.scenes[scene_id], self.recipe
+        """By the `id` of each query of a room: as it is, in a spoilt room and, for some, "lone" and "unnamed"."""
+        scene, recipe, queries = self.scenes[scene_id], self.recipe, self.queries[scene_id]
         layout = Layout(scene)
         spoilt = cache(lambda number: self.noise(scene, Random(f"{recipe.seed} {scene_id} {number}")))
         # By the spoilt room and the rows left out of it. The rows of one target draw alike, and so share their rooms.
         settings = defaultdict[tuple[int | None, frozenset[int]], list[tuple[int, str, Query, Parse]]](list)
-        for query, parse in self._parsed(self.queries[scene_id]):
+        for query, parse in self._parsed(queries):
             rng, key = Random(f"{recipe.seed} {scene_id} {query.target_ids}"), id(query)
             twins = frozenset(twins_of(layout, query, parse) if recipe.parse_queries else ())
             settings[None, frozenset()].append((key, "plain", query, parse))
             if recipe.label_noise:
                 left_out = twins if rng.random() < LONE_SHARE else frozenset()
                 settings[rng.randrange(SPOILT_VERSIONS), left_out].append((key, "spoilt", query, parse))
-            if recipe.parse_queries and rng.random() < 2 * LONE_SHARE:
-                if rng.random() < UNNAMED_SHARE and (unnamed := without_name(layout, query, parse)) is not query:
-                    query, parse = unnamed, self.parser(unnamed.text)
+            if recipe.parse_queries and rng.random() < 1.5 * LONE_SHARE:
                 settings[None, twins].append((key, "lone", query, parse))
+            if recipe.parse_queries and rng.random() < UNNAMED_ROWS:
+                unnamed = by_place_alone(layout, query, parse, Random(f"{recipe.seed} {query.text}"))
+                if unnamed is not None:
+                    settings[None, twins].append((key, "unnamed", unnamed, self.parser(unnamed.text)))
 
         versions = defaultdict[int, dict[str, Example]](dict)
+        turned = askew(scene, queries, Random(f"{recipe.seed} {scene_id}"), 3 * ASKEW_SHARE)
         for (number, left_out), rows in settings.items():
-            shown = scene if number is None else spoilt(number)
+            shown = spoilt(number) if number is not None else turned if left_out else scene
             if left_out:
                 gone = {row for row, source in enumerate(originals(shown, scene)) if source in left_out}
                 shown = without_rows(shown, gone) if len(gone) < len(shown.objects) else shown
@@ -110,14 +116,16 @@ class WeighTask:
         return versions
 
     def _generate(self, seed: str) -> list[Example]:
-        rng = Random(seed)
+        rng, relations = Random(seed), self.recipe.relations_for(seed)
         own = rng.choice(list(self.scenes.values())) if self.scenes and rng.random() < self.recipe.own_rooms else None
-        samples = generate(seed, SENTENCES_A_ROOM, relations=self.recipe.relations_for(seed), plural=0, scene=own)
+        unnamed = 0.03 if relations else UNNAMED_GENERATED
+        samples = generate(seed, SENTENCES_A_ROOM, relations=relations, unnamed=unnamed, plural=0, scene=own)
         if not samples:
             return []
-        scene = samples[0].scene
+        queries = [sample.query for sample in samples]
+        scene = askew(samples[0].scene, queries, rng)
         shown = self.noise(scene, rng) if rng.random() < self.recipe.label_noise else scene
-        return list(self._encoded(shown, scene, self._parsed([sample.query for sample in samples])))
+        return list(self._encoded(shown, scene, self._parsed(queries)))
 
     def _one_of_generated(self, seed: str) -> list[Example]:
         return self._generated(f"{seed.split()[0]} {self.recipe.seed} {zlib.crc32(seed.encode()) % GENERATED_ROOMS}")
@@ -129,7 +137,7 @@ class WeighTask:
         versions = self._room(scene.scene_id)[id(query)]
         if rng.random() < self.recipe.label_noise:
             return versions["spoilt"]
-        return versions.get(rng.choice(("plain", "lone")), versions["plain"])
+        return versions.get(rng.choice(("lone", "unnamed")), versions["plain"])
 
     def length(self, example: Example) -> int:
         return len(example["labels"]) + len(example["word_ids"]) // 4

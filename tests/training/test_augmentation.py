@@ -1,3 +1,4 @@
+import re
 from random import Random
 
 import numpy as np
@@ -5,10 +6,11 @@ import pytest
 
 import quatrope
 from quatrope import Query
-from quatrope.scenes import to_scene
+from quatrope.scenes import Viewpoint, to_scene
 from quatrope.scenes.layout import Layout
+from quatrope.training.examples import askew
 from quatrope.training.noise import Noise, originals
-from quatrope.training.rewording import twins_of, with_anchors, without_name
+from quatrope.training.rewording import by_place_alone, twins_of, with_anchors
 
 
 def row(room, text, target):
@@ -38,14 +40,31 @@ def test_a_row_gets_the_anchor_that_its_target_bears_out(room, text, target, anc
 @pytest.mark.parametrize(
     ("text", "target", "expected"),
     [
-        ("The Trash Can next to the desk", "bin", "The object next to the desk"),
-        ("this is a lamp. the lamp is on the desk", "lamp-1", "this is a object. the object is on the desk"),
-        ("the chair closest to the door", "chair-3", "the chair closest to the door"),
-        ("the table next to the other table", "table-1", "the table next to the other table"),
+        (
+            "The black Lamp on top of the desk",
+            "lamp-1",
+            {("on top of the desk", "lamp-1", "desk"), ("supporting the lamp", "desk", "lamp-1")},
+        ),
+        ("the table in front of the sofa", "table-2", {("in front of the sofa", "table-2", "sofa")}),
+        ("the plant on the floor, by the piano", "plant", {("on the floor", "plant", "floor")}),
+        ("the chair closest to the door", "chair-3", set()),
+        ("the chair that is not next to the window", "chair-3", set()),
+        ("the table next to the other table", "table-1", set()),
     ],
 )
 def test_a_name_is_left_out_only_where_the_sentence_stays_true(room, text, target, expected):
-    assert without_name(*row(room, text, target)).text == expected
+    queries = filter(None, (by_place_alone(*row(room, text, target), Random(seed)) for seed in range(20)))
+    opening = r"^(find )?(it|the (object|thing|item))( that)?( is)? "
+    assert {(re.sub(opening, "", each.text), *each.target_ids, *each.anchor_ids) for each in queries} == expected
+
+
+def test_a_room_is_set_askew_whole_but_never_away_from_a_viewpoint(room):
+    scene = to_scene(room)
+    turned = askew(scene, [], Random(0), 1)
+    before, after = (np.array([item.center for item in each.objects]) for each in (scene, turned))
+    assert not np.allclose(before, after)
+    np.testing.assert_allclose(*(np.linalg.norm(each - each[0], axis=1) for each in (before, after)))
+    assert askew(scene, [Query("room", "the chair", viewpoint=Viewpoint((1, 1, 1)))], Random(0), 1) is scene
 
 
 def test_twins_stay_where_the_sentence_speaks_of_them(room):

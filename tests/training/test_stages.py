@@ -78,6 +78,21 @@ def test_a_run_stopped_between_stages_goes_on_to_the_same_model(start, data, tmp
     assert before.verifier.weigher is None
 
 
+def test_a_later_stage_takes_igre_out_of_layers(backbone, tmp_path):
+    stages = [{}, {"config": {"igre_layers": [1]}}]
+    settings = {"backbone": str(backbone), "config": {"num_waves": 4}, "generated": 1, "steps": 1, "batch_size": 2}
+    model = one_task(tmp_path, **QUICK, **settings, stages=stages).model
+    assert model.config.num_waves == 4
+    assert [layer.self_attn.igre is not None for layer in model.model.backbone.layers] == [False, True]
+
+
+def test_a_detectors_extra_boxes_never_outnumber_the_ids(backbone, room, tmp_path):
+    query = {"scene_id": "room", "text": "the sofa", "target_ids": ["sofa"]}
+    files, count = write(tmp_path, [room | {"scene_id": "room"}], [query]), len(room["objects"])
+    settings = {"backbone": str(backbone), "config": {"num_object_ids": count}, "label_noise": 1, "steps": 1}
+    assert one_task(tmp_path, **QUICK, **files, **settings, task="generate").model.config.num_object_ids == count
+
+
 def test_rooms_that_match_are_held_out_and_files_are_repeated(data, samples):
     class Quiet:
         print = staticmethod(lambda *_: None)

@@ -3,11 +3,13 @@ model: bundled
 parse_queries: true
 stages:
   - task: select
-    generated: 0.15
+    generated: 0.2
     own_rooms: 0.9
+    relations: [closest, farthest]
+    relations_share: 0.3
     label_noise: 0.25
     max_tokens: 38
-    sentences: 64800
+    sentences: 48000
     batch_size: 24
     micro_batch_size: 12
     learning_rate: 8.0e-4
