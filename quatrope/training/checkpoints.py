@@ -65,6 +65,11 @@ class Checkpoints:
         if not self.state.exists():
             return 0
         state = torch.load(self.state, map_location="cpu", weights_only=True)
+        if strays := set(state["model"]) - set(self.accelerator.unwrap_model(model).state_dict()):
+            raise InputError(
+                f"{self.out} holds a stopped run of a model with other parts, such as {min(strays)};"
+                " finish it on the model that it started from, or pass another --out"
+            )
         set_model_state_dict(model, state["model"], options=_WHOLE)
         set_optimizer_state_dict(model, optimizer, state["optimizer"], options=_WHOLE)
         return state["step"]

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from dataclasses import replace
 from random import Random
 
@@ -11,9 +12,11 @@ from safetensors.torch import load_file
 
 import quatrope
 from quatrope import InputError
+from quatrope.igre import keep_igre
 from quatrope.scenes import to_scene
 from quatrope.scenes.layout import Layout
 from quatrope.training import launch
+from quatrope.training.checkpoints import Checkpoints
 from quatrope.training.launch import run
 from quatrope.training.recipe import load_recipe
 from quatrope.verification.recognizer import beliefs
@@ -84,6 +87,17 @@ def test_a_later_stage_takes_igre_out_of_layers(backbone, tmp_path):
     model = one_task(tmp_path, **QUICK, **settings, stages=stages).model
     assert model.config.num_waves == 4
     assert [layer.self_attn.igre is not None for layer in model.model.backbone.layers] == [False, True]
+
+
+def test_a_run_does_not_resume_on_a_model_that_has_lost_parts(selector, start, tmp_path, monkeypatch):
+    settings = start | {"generated": 1, "steps": 2, "save_every": 1, "batch_size": 2}
+    monkeypatch.setattr(Checkpoints, "finish", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        one_task(tmp_path, **settings)
+    keep_igre(selector.model.backbone, selector.config, [1])
+    selector.save_pretrained(start["model"])
+    with pytest.raises(InputError, match=r"other parts, such as .*layers\.0\.self_attn\.igre"):
+        one_task(tmp_path, **settings)
 
 
 def test_a_detectors_extra_boxes_never_outnumber_the_ids(backbone, room, tmp_path):
