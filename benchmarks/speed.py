@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,10 @@ def command(*arguments: Any) -> float:
     return int(subprocess.check_output(program)) / (1e9 if sys.platform == "darwin" else 1e6)
 
 
+def model_option(given: Namespace) -> list[str]:
+    return ["--model", given.model] if given.model else []
+
+
 def crowd(count: int) -> Scene:
     objects = quatrope.read_scene(ROOM).objects
     places = ((number, objects[number % len(objects)], divmod(number // len(objects), 10)) for number in range(count))
@@ -41,23 +46,28 @@ def crowd(count: int) -> Scene:
 
 
 @torch.inference_mode()
-def igre(data: Path, folder: Path) -> None:
-    model = QuatRoPEModel.from_pretrained(quatrope.BUNDLED).merge_and_unload()
-    bare = AutoModel.from_pretrained(
-        SMALL_BACKBONE, num_hidden_layers=model.config.backbone_config.num_hidden_layers, dtype=model.dtype
-    )
+def igre(given: Namespace, folder: Path) -> None:
+    model = QuatRoPEModel.from_pretrained(given.model or quatrope.BUNDLED).merge_and_unload()
+    depth = model.config.backbone_config.num_hidden_layers
+    bare = AutoModel.from_pretrained(SMALL_BACKBONE, num_hidden_layers=depth, dtype=model.dtype)
+    throughout = QuatRoPEModel.from_backbone(SMALL_BACKBONE, num_layers=depth, dtype=model.dtype)
     batch = model.processor(crowd(150), TEXT)
     ids = batch["input_ids"]
-    plain, text, objects = fastest(
-        lambda: bare(ids, use_cache=False), lambda: model(ids), lambda: model(**batch), repeats=40
+    plain, *times = fastest(
+        lambda: bare(ids, use_cache=False),
+        lambda: model(ids),
+        lambda: model(**batch),
+        lambda: throughout(**batch),
+        repeats=40,
     )
-    report("IGRE against the bare backbone", tokens=ids.shape[1], text=text / plain, objects=objects / plain)
+    ratios = dict(zip(("text", "objects", "objects_with_igre_in_every_layer"), np.divide(times, plain), strict=True))
+    report("IGRE against the bare backbone", tokens=ids.shape[1], **ratios)
 
 
 @torch.inference_mode()
-def official(data: Path, folder: Path) -> None:
+def official(given: Namespace, folder: Path) -> None:
     """The official way needs no trained weights to be timed: it gets random features, and writes two tokens."""
-    rows, rng, pipe = load(data, "nr3d_dev", count=24), np.random.default_rng(0), quatrope.pipeline()
+    rows, rng, pipe = load(given.data, "nr3d_dev", count=24), np.random.default_rng(0), quatrope.pipeline(given.model)
     vectors = ("features", "image_features", "edge_features")
     featured = [
         replace(
@@ -89,8 +99,8 @@ def official(data: Path, folder: Path) -> None:
         )
 
 
-def verifying(data: Path, folder: Path) -> None:
-    queries, pipe = inputs(load(data, "nr3d_dev", count=60)), quatrope.pipeline()
+def verifying(given: Namespace, folder: Path) -> None:
+    queries, pipe = inputs(load(given.data, "nr3d_dev", count=60)), quatrope.pipeline(given.model)
     jobs = [
         lambda verify=verify, run=run: run(verify)
         for run in (lambda v: [pipe(each, verify=v) for each in queries], lambda v: pipe(queries, verify=v))
@@ -105,34 +115,37 @@ def verifying(data: Path, folder: Path) -> None:
     )
 
 
-def cold(data: Path, folder: Path) -> None:
+def cold(given: Namespace, folder: Path) -> None:
     script = "from transformers import AutoModelForCausalLM as M, AutoTokenizer as T;"
     script += f"M.from_pretrained({SMALL_BACKBONE!r}); T.from_pretrained({SMALL_BACKBONE!r})"
     times = fastest(
         lambda: subprocess.run([sys.executable, "-c", script], check=True, capture_output=True),
-        lambda: command("ground", ROOM, TEXT),
+        lambda: command("ground", ROOM, TEXT, *model_option(given)),
         lambda: command("--help"),
         repeats=3,
     )
     report("cold start against loading the backbone", ground=times[1] / times[0], help=times[2] / times[0])
 
 
-def memory(data: Path, folder: Path) -> None:
+def memory(given: Namespace, folder: Path) -> None:
     (folder / "crowd.json").write_text(json.dumps(crowd(2000).to_dict()))
-    report("2,000 objects", gigabytes=command("ground", folder / "crowd.json", TEXT))
+    report("2,000 objects", gigabytes=command("ground", folder / "crowd.json", TEXT, *model_option(given)))
     (folder / "small.json").write_text(json.dumps(crowd(8).to_dict()))
     peaks = {}
     for count in (300, 3000):
         (folder / "queries.jsonl").write_text((json.dumps({"scene_id": "crowd", "text": TEXT}) + "\n") * count)
-        peaks[f"gigabytes_for_{count}"] = command(
-            "predict", "--scenes", folder / "small.json", "--queries", folder / "queries.jsonl", "--out", os.devnull
-        )
+        files = ("--scenes", folder / "small.json", "--queries", folder / "queries.jsonl", "--out", os.devnull)
+        peaks[f"gigabytes_for_{count}"] = command("predict", *files, *model_option(given))
     report("predict", **peaks)
 
 
-def clouds(data: Path, folder: Path) -> None:
+def clouds(given: Namespace, folder: Path) -> None:
     """One real cloud, made denser by repeating its points with 1 cm of noise."""
-    real, rng, peaks = PlyData.read(min((data / "points").glob("*.ply")))["vertex"].data, np.random.default_rng(0), {}
+    real, rng, peaks = (
+        PlyData.read(min((given.data / "points").glob("*.ply")))["vertex"].data,
+        np.random.default_rng(0),
+        {},
+    )
     for count in (500_000, 5_000_000):
         picked = real[rng.integers(len(real), size=count)]
         columns = [picked[axis] + rng.normal(0, 0.01, count).astype("f4") for axis in "xyz"] + [
@@ -156,7 +169,7 @@ def main() -> None:
     given = options(__doc__, only={"nargs": "+", "choices": list(parts), "default": list(parts)})
     with tempfile.TemporaryDirectory() as folder:
         for name in given.only:
-            parts[name](given.data, Path(folder))
+            parts[name](given, Path(folder))
 
 
 if __name__ == "__main__":
