@@ -23,14 +23,15 @@ def moved(scene: Scene, shift: tuple[float, ...] = (1000, 1000, 1000)) -> Scene:
     return replace(scene, objects=[replace(item, center=np.add(item.center, shift)) for item in scene.objects])
 
 
-def turned_with_yaw(scene: Scene) -> Scene:
-    return turned(replace(scene, objects=[replace(item, yaw=0.0) for item in scene.objects]), None, ANGLE)[0]
+def turned_with_yaw(scene: Scene, angle: float = ANGLE) -> Scene:
+    return turned(replace(scene, objects=[replace(item, yaw=0.0) for item in scene.objects]), None, angle)[0]
 
 
 CHANGES = {
     "shuffled": shuffled,
     "moved 1 km": moved,
     "turned 37°, boxes with a yaw": turned_with_yaw,
+    "turned 127°, boxes with a yaw": lambda scene: turned_with_yaw(scene, ANGLE + np.pi / 2),
     "turned 37°, boxes aligned anew": lambda scene: turned(scene, None, ANGLE)[0],
 }
 

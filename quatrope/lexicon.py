@@ -12,7 +12,21 @@ WORD = re.compile(r"[^\W_]+(?:['\u2019][a-z]+)?|[^\w\s]")
 
 # Nouns that fit any object.
 UNNAMED = frozenset(
-    {"", "object", "thing", "item", "one", "something", "what", "it", "stuff", "furniture", "piece", "option"}
+    {
+        "",
+        "object",
+        "thing",
+        "item",
+        "one",
+        "something",
+        "anything",
+        "what",
+        "it",
+        "stuff",
+        "furniture",
+        "piece",
+        "option",
+    }
 )
 
 # Things that people, and classifiers, take for one another.

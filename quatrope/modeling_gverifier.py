@@ -25,7 +25,7 @@ from .relations import Pairs
 from .saving import SavedModel
 from .scenes import Viewpoint, to_scene
 from .scenes.layout import Layout
-from .verification.candidates import Evidence, gather
+from .verification.candidates import Evidence, gather, is_plain
 from .verification.evidence import Examiner, Judge
 from .verification.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
 from .verification.recognizer import Recognizer, beliefs
@@ -200,7 +200,7 @@ class GVerifierModel(SavedModel):
 
     def evidence(self, examiner: Examiner, text: str, target: Entity, chances: np.ndarray) -> Evidence:
         """What the room says of the candidates. `chances` [N] are a selector's."""
-        if self.weigher is None:
+        if self.weigher is None or is_plain(target):
             return gather(examiner, target, chances)
         return self.weigher.gather(examiner, text, target, chances)
 

@@ -1,6 +1,8 @@
 import copy
 import itertools
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -8,6 +10,7 @@ import transformers
 import quatrope
 from quatrope import InputError, read_queries
 from quatrope.hardware import answering_dtype, fast_dtype
+from quatrope.training.examples import turned
 
 
 @pytest.mark.parametrize("verify", [True, False])
@@ -19,6 +22,33 @@ def test_the_bundled_weights_answer_the_examples(pipe, room, examples, verify):
     scores = [each["score"] for each in answers[0]["candidates"]]
     assert scores == sorted(scores, reverse=True) and sum(scores) == pytest.approx(1)
     assert bool(answers[0]["relations"]) == verify
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("the red object", "chair-2"),
+        ("something blue", "chair-1"),
+        ("the blue object near the desk", "chair-1"),
+        ("the tallest object", "door"),
+        ("the biggest thing", "sofa"),
+        ("the table that is not brown", "table-2"),
+        ("the chair that is neither red nor black", "chair-1"),
+    ],
+)
+def test_a_thing_is_found_by_its_looks(pipe, room, text, expected):
+    assert pipe(scene=room, text=text)["object_ids"] == [expected]
+
+
+@pytest.mark.parametrize("angle", [np.pi / 2, np.pi, 2.0, -1.2])
+def test_scores_do_not_depend_on_how_a_room_is_turned(pipe, samples, angle):
+    for sample in samples[::3]:
+        scene = replace(sample.scene, objects=[replace(item, yaw=item.yaw or 0.0) for item in sample.scene.objects])
+        before, after = (
+            {each["id"]: each["score"] for each in pipe(room, sample.query.text, viewpoint=eye)["candidates"]}
+            for room, eye in ((scene, sample.query.viewpoint), turned(scene, sample.query.viewpoint, angle))
+        )
+        assert after == pytest.approx(before, abs=1e-3)
 
 
 def test_a_batch_gives_what_single_calls_give(pipe, samples):

@@ -28,7 +28,7 @@ def furnished(seed: int | str, relations: list[str] | None = None) -> tuple[Desc
     scene, colors = generate_room(rng, f"room-{seed}")
     viewpoint = None
     if rng.random() < 1 / 12:
-        x, y = (round(rng.uniform(-0.8, 0.8) * reach, 3) for reach in Layout(scene).reach)
+        x, y = (round(rng.uniform(-0.8, 0.8) * reach, 3) for reach in Layout(scene, settled=False).reach)
         facing = round(math.atan2(-y, -x) + rng.gauss(0, 0.3), 3)
         viewpoint = Viewpoint((x, y, 1.6), facing if rng.random() < 0.5 else None)
     return Describer(Layout(scene, viewpoint), colors, rng, relations), viewpoint

@@ -18,7 +18,7 @@ from ..lexicon import normalize
 from ..relations import INVERSE, NEEDS_ANCHOR, RELATIONS, VIEWS
 from ..scenes.files import PathLike
 from ..scenes.queries import check_text
-from .tree import Entity, Parse, Relation
+from .tree import NOT, Entity, Parse, Relation
 
 KEY_VARIABLE = "QUATROPE_LLM_API_KEY"
 
@@ -72,7 +72,12 @@ def _validated(reply: str) -> Parse:
         raise ValueError(f"view needs an anchor, and a type of {', '.join(VIEWS)}")
     roots: list[Entity] = [*filter(None, [parse.target]), *(parse.view.anchors if parse.view else ())]
     for entity in (entity for root in roots for entity in root.walk()):
-        entity.name, entity.attributes = normalize(entity.name), " ".join(entity.attributes).lower().split()
+        entity.name = normalize(entity.name)
+        entity.attributes = [
+            NOT * phrase.startswith(NOT) + word
+            for phrase in map(str.lower, entity.attributes)
+            for word in phrase.removeprefix(NOT).split()
+        ]
         for relation in entity.relations:
             _check(relation)
     return parse

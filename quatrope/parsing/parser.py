@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..lexicon import WORD, normalize, plain_text
+from ..lexicon import UNNAMED, WORD, normalize, plain_text
 from ..relations import INVERSE, NEEDS_ANCHOR, ORDERINGS, PAIR_RELATIONS, TAKES_ANCHOR, VIEWS, WITHOUT_ANCHOR
 from ..saving import BUNDLED, Source
 from ..scenes.layout import STRUCTURE
 from ..scenes.queries import check_text
 from .tagger import TAGS, TaggerModel
-from .tree import Entity, Parse, Relation
+from .tree import NOT, Entity, Parse, Relation
 
 BATCH = 32
+# What may stand between "not" and the attribute that it denies.
+FILLERS = ("the", "a", "an", "or", "nor", "-")
 
 
 @dataclass
@@ -38,6 +40,16 @@ def _spans(tags: list[str], kind: str) -> list[slice]:
         elif tag.startswith(kind):
             spans.append(slice(at, at + 1))
     return spans
+
+
+def _denied(words: list[str], tags: list[str], at: int) -> bool:
+    """Whether the attribute at `at` is what the thing is not: "not the dark red one", "non-white"."""
+    at -= 1
+    while words[at] not in ("not", "non", "neither") and not words[at].endswith("n't"):
+        if tags[at] != "attribute" and words[at] not in FILLERS:
+            return False
+        at -= 1
+    return True
 
 
 class Parser:
@@ -68,7 +80,10 @@ class Parser:
 
     def _read(self, words: list[str], output: dict[str, np.ndarray]) -> Parse:
         tags = ["other"] + [TAGS[tag] for tag in output["tags"][1 : len(words)].argmax(axis=-1)]
+        tags = ["other" if word == "non" else tag for word, tag in zip(words, tags, strict=True)]
         nouns = _spans(tags, "noun")
+        if not nouns and "attribute" in tags:  # "something blue"
+            nouns = [slice(at, at + 1) for at, word in enumerate(words) if word and word in UNNAMED][:1]
         if not nouns:
             return Parse(None)
         # [1 + nouns, T]: which words belong to "none" and to each noun.
@@ -87,8 +102,8 @@ class Parser:
             if entity.name in ("one", "another", "other"):  # "the chair beside the one with a bag on it"
                 entity.name = entities[target].name
         for at, tag in enumerate(tags):
-            if tag == "attribute":
-                entities[pointers[0, at, 1:].argmax()].attributes.append(words[at])
+            if tag == "attribute" and words[at] not in {"not", *FILLERS, *UNNAMED}:
+                entities[pointers[0, at, 1:].argmax()].attributes.append(NOT * _denied(words, tags, at) + words[at])
         arcs: list[_Arc] = []
         for span in _spans(tags, "relation"):
             negated, converse = (flags[span, :2].mean(axis=0) > 0).tolist()

@@ -6,10 +6,15 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+NOT = "not "
+
 
 @dataclass
 class Entity:
-    """A thing that a sentence speaks of. `plural` means all that fit, not one of them."""
+    """A thing that a sentence speaks of. `plural` means all that fit, not one of them.
+
+    Each attribute is one word, with `NOT` before it where it is denied.
+    """
 
     name: str
     attributes: list[str] = field(default_factory=list)

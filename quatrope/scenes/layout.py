@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
@@ -16,14 +18,25 @@ from .scene import Scene
 STRUCTURE = ("wall", "floor", "ceiling")
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Unit vectors [..., 2]; one of no length points along y."""
+def unit(vectors: np.ndarray, default: ArrayLike = (0.0, 1.0)) -> np.ndarray:
+    """Unit vectors [..., 2]; `default` stands for one of no length."""
     length = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.where(length > 1e-6, vectors / np.maximum(length, 1e-6), (0.0, 1.0))
+    return np.where(length > 1e-6, vectors / np.maximum(length, 1e-6), default)
+
+
+def _lean(centers: np.ndarray, sizes: np.ndarray) -> float:
+    """Radians, in whole quarter turns: the side of the room's middle on which the objects lie, on average."""
+    middle = ((centers - sizes / 2).min(axis=0) + (centers + sizes / 2).max(axis=0)) / 2
+    x, y, _ = np.round(centers.mean(axis=0) - middle, 6) + 0.0
+    # The quarters part at an odd angle, since a room that is drawn by hand may lean along an axis or a diagonal.
+    return math.floor(math.atan2(y, x) / (math.pi / 2) + 0.37) * math.pi / 2
 
 
 class Layout:
     """The origin is on the floor in the middle of the room, and the axes follow the way that most boxes are turned.
+
+    That leaves four choices of x. It points to the side where the objects lie or, with `settled=False`, is the nearest
+    to the file's x.
 
     Attributes:
         labels: lower-case, singular labels; "" where there is none.
@@ -35,7 +48,7 @@ class Layout:
         eye, gaze: the speaker's position [2] and line of sight [2], where given.
     """
 
-    def __init__(self, scene: Scene, viewpoint: Viewpoint | None = None) -> None:
+    def __init__(self, scene: Scene, viewpoint: Viewpoint | None = None, settled: bool = True) -> None:
         objects = scene.objects
         self.scene = scene
         self.labels = [normalize(item.label or "") for item in objects]
@@ -45,11 +58,14 @@ class Layout:
         # Four times the angle makes quarter turns agree; long boxes, such as walls, count for most.
         pull = (self.own_sizes[:, :2].max(axis=1) ** 2 * np.exp(4j * yaws)).sum()
         angle = float(np.angle(np.round(pull, 9))) / 4
+        given = np.array([item.center for item in objects])
+        lean = _lean(turn(given, -angle), aligned_size(self.own_sizes, yaws - angle)) if settled else 0.0
+        angle, self._north = angle + lean, np.round(heading(math.pi / 2 - lean))
         self.yaws = yaws - angle
         self.facings = np.array([np.nan if item.facing is None else item.facing for item in objects]) - angle
         self.sizes = aligned_size(self.own_sizes, self.yaws)
 
-        centers = turn([item.center for item in objects], -angle)
+        centers = turn(given, -angle)
         low, high = centers - self.sizes / 2, centers + self.sizes / 2
         floors = [row for row, label in enumerate(self.labels) if label == "floor"]
         level = centers[floors, 2].min() if floors else np.quantile(low[:, 2], 0.05)
@@ -135,6 +151,8 @@ class Layout:
         if self.eye is not None:
             return self.sight_from(self.eye, self.centers[:, :2], self.gaze)
         inside = self._from_inside(self.centers[:, :2], self.sizes[:, :2], self.wall_gaps)
+        # These are often in the very middle, where the file's axes would decide.
+        inside[np.isin(self.labels, ("floor", "ceiling")) & ~self.centers[:, :2].any(axis=1)] = 0, 1
         return np.where(np.isnan(self.facings)[:, None], inside, -self.fronts)
 
     def group_sight(self, weights: np.ndarray) -> np.ndarray:
@@ -151,6 +169,6 @@ class Layout:
         return unit(places - eye) if gaze is None else np.broadcast_to(gaze, places.shape)
 
     def _from_inside(self, places: np.ndarray, extents: np.ndarray, wall_gaps: np.ndarray) -> np.ndarray:
-        """People face a thing's broad side, with the wall behind it."""
+        """People face a thing's broad side, with the wall behind it; one in the very middle, along the file's y."""
         broad = (extents[..., ::-1] + 0.1) / (extents + 0.1)
-        return unit(np.tanh(places / 0.5) * broad**2 / (wall_gaps + 0.5))
+        return unit(np.tanh(places / 0.5) * broad**2 / (wall_gaps + 0.5), self._north)

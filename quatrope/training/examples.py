@@ -94,7 +94,7 @@ def training_example(
         return processor.encode(Layout(scene, query.viewpoint), query.text, target_ids, query.anchor_ids, answer)
 
     angle = rng.uniform(0, math.tau) if rng.random() < 0.08 else rng.randrange(4) * math.pi / 2
-    layout = Layout(*turned(roughened(scene, rng), query.viewpoint, angle))
+    layout = Layout(*turned(roughened(scene, rng), query.viewpoint, angle), settled=False)
     keep = None
     if max_tokens is not None:
         needed = [scene.row(each) for each in needed_ids(query)]

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..colors import COLOR_WORDS
 from ..lexicon import UNNAMED
-from ..parsing.tree import Entity, Relation
+from ..parsing.tree import NOT, Entity, Relation
+from ..relations import SIZES, measure
 from .evidence import MAX_GROUP, Examiner, Finding, top_rows
 
 NAME_DOUBT = 0.01
@@ -13,6 +15,8 @@ NAME_DOUBT = 0.01
 MISLABELLED = 0.04
 # Below this weight, an object is no candidate unless a selector makes it one.
 FAINT = 0.002
+# The orderings that a box settles by itself.
+TRAITS = (*SIZES, "highest", "lowest")
 
 
 @dataclass
@@ -20,6 +24,7 @@ class Evidence:
     """All that the geometry says of the candidates `rows` [R]. `likelihood` [R] is the paper's geometric score.
 
     `group` [R] says how far each is of the target's kind, and `weighed` [R] is a weigher's likelihood.
+    `by_looks` marks a target that has no name, and is told by its colour or by its size alone.
     """
 
     rows: np.ndarray
@@ -27,6 +32,7 @@ class Evidence:
     group: np.ndarray
     name_fits: np.ndarray
     findings: list[Finding]
+    by_looks: bool = False
     weighed: np.ndarray | None = None
 
     @property
@@ -45,6 +51,28 @@ class Evidence:
         return (self.named + NAME_DOUBT) * self.support if self.weighed is None else self.weighed
 
 
+def is_plain(target: Entity) -> bool:
+    """Whether all that is said can be measured, with no name to match: "the red thing", "the tallest object"."""
+    colors = all(word.removeprefix(NOT) in COLOR_WORDS for word in target.attributes)
+    sizes = all(relation.type in TRAITS and not relation.anchors for relation in target.relations)
+    return target.name in UNNAMED and colors and sizes and bool(target.attributes or target.relations)
+
+
+def _standouts(examiner: Examiner, target: Entity, rows: np.ndarray) -> np.ndarray:
+    """Those of `rows` that best fit the target's colour, and that come first by its size or height."""
+    layout, count = examiner.layout, examiner.num_candidates
+    fit, best = np.ones(len(rows)), [rows[:0]]
+    for finding in examiner.colors(target, rows, np.ones(len(rows))):
+        fit = fit * finding.weight
+        best.append(rows[top_rows(fit * (fit > fit.min()), count)])
+    rows = rows[fit > 0.5 * fit.max()]
+    for relation in target.relations:
+        if relation.type in TRAITS:
+            values = measure(relation.type, layout, rows, np.ones(len(rows)), np.zeros(2))
+            best.append(rows[top_rows(values - values.min() + 1, count)])
+    return np.concatenate(best)
+
+
 def gather(examiner: Examiner, target: Entity, chances: np.ndarray, rivals: np.ndarray | None = None) -> Evidence:
     """Check the selector's first candidates, and every object that bears the target's name.
 
@@ -54,19 +82,25 @@ def gather(examiner: Examiner, target: Entity, chances: np.ndarray, rivals: np.n
     named = examiner.names.named(target.name, target.plural)
     sized = examiner.names.size_fits(target.name)
     favoured = chances / chances.max()
+    colored = any(word in COLOR_WORDS for word in target.attributes) and not np.isnan(examiner.layout.colors).all()
+    by_looks = is_plain(target) or (target.name in UNNAMED and colored)
     if named is None:
         named = np.where(np.isnan(name_fits), 1.0, 0.3) * (0.05 + 0.95 * sized)
         group = named * favoured**0.3
     else:
         named = np.maximum(named, np.where(np.isnan(name_fits), 2, 1) * MISLABELLED * sized)
-        group = named if target.name not in UNNAMED else named * favoured**0.3
+        group = named if target.name not in UNNAMED or is_plain(target) else named * favoured**0.3
     rows = np.union1d(
         top_rows(chances, examiner.num_candidates),
         top_rows(group * (group > 0.05 * group.max()) * (1 + favoured), MAX_GROUP),
     )
+    kin = np.flatnonzero(named > 0.3 * named.max())
+    if np.setdiff1d(kin, rows).size:
+        rows = np.union1d(rows, _standouts(examiner, target, kin))
     if rivals is not None:
         hopes = np.maximum(named, rivals)
         rows = np.union1d(rows, top_rows(hopes * (hopes > FAINT), 2 * examiner.num_candidates))
     group = (group + 1e-6) / (group.max() + 1e-6)
     examiner.look(group * (group > 0.3))
-    return Evidence(rows, named[rows], group[rows], name_fits, examiner.examine(target, rows, group[rows], top=True))
+    findings = examiner.examine(target, rows, group[rows], top=True)
+    return Evidence(rows, named[rows], group[rows], name_fits, findings, by_looks)

@@ -109,7 +109,7 @@ def _stated(evidence: Evidence, kept: np.ndarray, words: list[str]) -> list[_Clu
         flags = (claim.negated, claim.converse, claim.rank > 1) if isinstance(claim, Relation) else (0, 0, 0)
         facts = (finding.truth is not None, 2 * truth, np.log(truth + 0.01) / 2, np.log(weight + 1e-3), *flags, 0)
         anchors = np.array(finding.anchors)[kept] if finding.anchors else None
-        kind = claim.type if isinstance(claim, Relation) else "color" if claim.split()[0] in COLOR_WORDS else "shape"
+        kind = claim.type if isinstance(claim, Relation) else "color" if claim.split()[-1] in COLOR_WORDS else "shape"
         clues.append(_Clue(f"stated {kind}", word, anchors, facts))
     return clues
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..colors import COLOR_WORDS, color_fit
-from ..lexicon import area_of
-from ..parsing.tree import Entity, Relation
+from ..lexicon import UNNAMED, area_of
+from ..parsing.tree import NOT, Entity, Relation
 from ..relations import (
     INVERSE,
     ORDERINGS,
@@ -37,6 +37,8 @@ SPAN_ANCHORS = 20
 DOUBT = 0.04
 VIEW_DOUBT = 0.08
 COLOR_DOUBT = 0.1
+# A colour's weight is raised to this power where no name is given, since it then has to single out one of a whole room.
+UNNAMED_COLOR = 3
 EVEN_SHAPES = ("square", "round", "circular", "cube")
 LONG_SHAPES = ("rectangular", "rectangle", "oblong", "oval")
 # After an anchor, these may be meant of the target: "the chair at the table closest to the door".
@@ -144,7 +146,7 @@ class Examiner:
 
         Colours and pair relations narrow the group first. Orderings then compare what is left of it.
         """
-        findings = self._colors(entity, rows, group) + self._shapes(entity, rows)
+        findings = self.colors(entity, rows, group) + self._shapes(entity, rows)
         for finding in findings:
             group = group * finding.weight
         sight = self.sight
@@ -170,7 +172,7 @@ class Examiner:
                 finding = self._pair(relation, rows, known)
             if relation.anchors and not known and relation.converse:
                 # "With a green lid": a part is not an object of its own, but it tints the whole.
-                for part in self._colors(relation.anchors[0], rows, group):
+                for part in self.colors(relation.anchors[0], rows, group):
                     finding.weight = np.power(part.weight, -0.3 if relation.negated else 0.5)
             if finding.truth is not None:
                 doubt = VIEW_DOUBT if relation.type in VIEW_DEPENDENT else DOUBT
@@ -211,18 +213,24 @@ class Examiner:
         words = [word for word in entity.attributes if word in EVEN_SHAPES + LONG_SHAPES]
         return [Finding(word, weight=0.1 + (even**3 if word in EVEN_SHAPES else 1 - even**2)) for word in words[:1]]
 
-    def _colors(self, entity: Entity, rows: np.ndarray, group: np.ndarray) -> list[Finding]:
+    def colors(self, entity: Entity, rows: np.ndarray, group: np.ndarray) -> list[Finding]:
         words = [word for word in entity.attributes if word in COLOR_WORDS]
         hues = [word for word in words if COLOR_WORDS[word] not in ("dark", "light")]
         findings = []
+        group, power = (self.names.things[rows], UNNAMED_COLOR) if entity.name in UNNAMED else (group, 1)
         # A thing of two colours has neither as its mean, so such words are taken together.
         for said in filter(None, (hues, [word for word in words if word not in hues][:1])):
             fit = np.max([color_fit(COLOR_WORDS[word], self.layout.colors[rows]) for word in said], axis=0)
             finding = Finding(" and ".join(said))
             if not np.isnan(fit).all():
                 finding.truth = np.nan_to_num(fit, nan=0.5)
-                finding.weight = _hedged(finding.truth, group, COLOR_DOUBT * len(said))
+                finding.weight = _hedged(finding.truth, group, COLOR_DOUBT * len(said)) ** power
             findings.append(finding)
+        # "Not the red one by the door" may deny more than the colour, so a denial sways a choice and is never false.
+        for word in (each.removeprefix(NOT) for each in entity.attributes if each.startswith(NOT)):
+            if word in COLOR_WORDS and word not in words:
+                fit = np.nan_to_num(color_fit(COLOR_WORDS[word], self.layout.colors[rows]))
+                findings.append(Finding(NOT + word, weight=_hedged((1 - fit) ** 2, group, DOUBT)))
         return findings
 
     def _candidates(self, weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -40,6 +40,8 @@ def to_probabilities(values: np.ndarray) -> np.ndarray:
 
 def fuse(chances: np.ndarray, evidence: Evidence, alpha: float) -> np.ndarray:
     """[N] Eq. 4, with both scores as logarithms relative to their best (as its Eq. 9 reads them)."""
+    if evidence.by_looks:
+        alpha **= 0.15  # looks are measured better than a selector guesses them, so it only settles near ties
     geometric = np.full(len(chances), np.log(evidence.likelihood.min()))
     geometric[evidence.rows] = np.log(evidence.likelihood)
     return (1 - alpha) * np.log(chances / chances.max() + SELECTOR_DOUBT) + alpha * (geometric - geometric.max())

@@ -26,6 +26,11 @@ def outline(entity):
         ("the plant between the sofa and the window", "plant [between sofa window]"),
         ("the second stool from the right", "stool [rightmost2]"),
         ("the largest box that is not on the shelf", "box [largest] [not on shelf]"),
+        ("the black chair, not the red one", "black not red chair"),
+        ("the chair that isn't red or blue", "not red not blue chair"),
+        ("the non-red chair", "not red chair"),
+        ("the chair that is not near the red sofa", "chair [not proximity red sofa]"),
+        ("something blue", "blue something"),
         ("the desk with a printer on it", "desk [supporting printer]"),
         ("Find the piano. Pick the vase above it.", "vase [above piano]"),
         ("all the chairs by the window", "chair* [proximity window]"),
@@ -88,6 +93,12 @@ def test_the_llm_parser_retries_validates_and_remembers(endpoint, tmp_path, monk
             == "chair [on rug]"
         )
     assert [key for key, _ in requests] == [None] * 3 and "'atop'" in requests[2][1]["messages"][-1]["content"]
+
+
+def test_the_llm_parser_keeps_a_denial_with_its_words(endpoint):
+    url, script, _ = endpoint
+    script.append('{"target": {"name": "chair", "attributes": ["Tall soft", "Not dark red"]}}')
+    assert LLMParser(url, "tiny")("the chair").target.attributes == ["tall", "soft", "not dark", "not red"]
 
 
 def test_its_retries_are_bounded(endpoint, monkeypatch):

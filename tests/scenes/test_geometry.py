@@ -41,7 +41,7 @@ def test_a_frame_leads_back_and_never_mirrors(up, scale, point):
     assert frame.rotation[2, "xyz".index(up[-1])] == (-1 if up[0] == "-" else 1)
 
 
-@pytest.mark.parametrize("angle", [0.646, -0.3])
+@pytest.mark.parametrize("angle", [0.646, -0.3, np.pi / 4, np.pi / 2, 2.0, np.pi, -1.2])
 def test_the_layout_is_the_same_however_the_file_placed_the_room(room, angle):
     shift = np.array([1000, -2000, 30])
     before = Layout(Scene.from_dict(room), Viewpoint((1, 1, 1), 0.5))
@@ -49,5 +49,5 @@ def test_the_layout_is_the_same_however_the_file_placed_the_room(room, angle):
         item |= {"center": turn(item["center"], angle) + shift, "yaw": angle}
         item |= {"facing": item["facing"] + angle} if "facing" in item else {}
     after = Layout(Scene.from_dict(room), Viewpoint(tuple(turn((1, 1, 1), angle) + shift), 0.5 + angle))
-    for name in ("centers", "sizes", "facings", "sights", "wall_gaps", "eye"):
+    for name in ("centers", "sizes", "fronts", "sights", "wall_gaps", "eye"):
         np.testing.assert_allclose(getattr(after, name), getattr(before, name), atol=1e-5)

@@ -32,6 +32,7 @@ def plain():
 @pytest.fixture(scope="module")
 def verifier(plain, awake):
     whole = copy.deepcopy(plain)
+    torch.manual_seed(0)
     whole.config.update({"recognizer": {"kinds": list(catalog()), "size": 16}, "weigher": {"size": 16}})
     whole.recognizer, whole.weigher = awake(Recognizer(**whole.config.recognizer)), awake(Weigher(size=16))
     return whole.eval()
@@ -49,7 +50,7 @@ def test_scores_do_not_depend_on_the_order_or_the_turn_of_a_room(verifier, sampl
     for sample in samples:
         scene, text = sample.scene, sample.query.text
         scene = Scene("room", [replace(item, yaw=item.yaw or 0.0) for item in scene.objects])
-        expected = pytest.approx(scores(verifier, scene, text), abs=2e-3)
+        expected = pytest.approx(scores(verifier, scene, text), abs=1e-4)
         assert scores(verifier, Scene("room", Random(0).sample(scene.objects, len(scene.objects))), text) == expected
         assert scores(verifier, turned(scene, None, 2.0)[0], text) == expected
 

@@ -62,3 +62,19 @@ def test_things_that_are_fitted_together_are_on_one_another():
     curtain = box("curtain", "curtain", 0.75, 0.1, (0.4, 0.12, 2.2))
     assert found([window, curtain], "the curtain on the window") == ["curtain"]
     assert found([window, curtain | {"center": [3, 2, 1.1]}], "the curtain on the window") == []
+
+
+@pytest.mark.parametrize("text", ["the tallest chair", "the tallest object", "the red chair left of the desk"])
+def test_the_one_that_stands_out_in_a_crowd_is_checked_whatever_the_selector_says(text):
+    crowd = [box(at, "chair", -2 - at % 10, 1 + at // 10) | {"color": [40, 40, 40]} for at in range(100)]
+    odd = box("odd", "chair", -1, 5, (0.5, 0.5, 1.4)) | {"color": [170, 45, 40]}
+    objects = [*crowd, box("desk", "desk", 0, 5, (1.2, 0.6, 0.7)), odd]
+    answer = rerank({"objects": objects}, text, np.linspace(0, -1, 102), viewpoint={"position": [0, 0, 1.6]})
+    assert answer["object_ids"] == ["odd"]
+
+
+@pytest.mark.parametrize("shift", [-3, 3])
+def test_a_thing_in_the_very_middle_is_seen_along_y_wherever_the_rest_stands(shift):
+    objects = [box("table", "table", 0, 0), box("west", "chair", -1, 0), box("east", "chair", 1, 0)]
+    objects += [box("floor", "floor", 0, 0, (8, 8, 0.02)), box("plant", "plant", shift, 2)]
+    assert found(objects, "the chair left of the table") == ["west"]
