@@ -38,7 +38,8 @@ def test_with_lora_off_the_text_states_are_the_backbones(backbone, awake, room, 
 def test_every_encoding_but_none_sees_where_things_are(backbone, awake, room, encoding):
     model = awake(QuatRoPEForGrounding.from_backbone(backbone, position_encoding=encoding, room_cues=False))
     before = model(**model.processor(room, TEXT)).logits
-    room["objects"][11]["center"][:2] = 2.0, 1.5
+    chair, plant = room["objects"][10]["center"], room["objects"][18]["center"]
+    chair[:2], plant[:2] = plant[:2], chair[:2]  # a swap leaves the room's axes as they are
     assert torch.allclose(model(**model.processor(room, TEXT)).logits, before, atol=1e-6) == (encoding == "none")
 
 

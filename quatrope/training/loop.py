@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.state import AcceleratorState
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -31,6 +32,8 @@ class Task(Protocol):
 
 def make_accelerator(recipe: Recipe) -> Accelerator:
     bf16 = recipe.precision == "bf16" or (recipe.precision == "auto" and fast_dtype(best_device()) == torch.bfloat16)
+    # accelerate would hold a process, such as a notebook's, to the precision of its first run.
+    AcceleratorState._reset_state()
     accelerator = Accelerator(
         mixed_precision="bf16" if bf16 else "no",
         log_with=recipe.log_with or None,

@@ -19,6 +19,8 @@ def load_pipeline(recipe: Recipe) -> GroundingPipeline:
     """The recipe's model, with a verifier that is its own to change."""
     pipe = pipeline(None if recipe.model == "bundled" else recipe.model, device="cpu", dtype=torch.float32)
     pipe.verifier = copy.deepcopy(pipe.verifier)  # the bundled one is shared
+    # Loading the bundled parts draws random numbers, but only the first time, and new weights must not depend on that.
+    torch.manual_seed(recipe.seed)
     return pipe
 
 

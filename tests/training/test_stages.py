@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 import quatrope
 from quatrope import InputError
 from quatrope.igre import keep_igre
+from quatrope.pipelines import default_verifier
 from quatrope.scenes import to_scene
 from quatrope.scenes.layout import Layout
 from quatrope.training import launch
@@ -52,8 +53,10 @@ def one_task(tmp_path, **settings):
     return quatrope.pipeline(tmp_path / "out")
 
 
-def test_a_run_stopped_between_stages_goes_on_to_the_same_model(start, data, tmp_path, monkeypatch):
-    settings = start | data | {"steps": 2, "batch_size": 8}
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_run_stopped_between_stages_goes_on_to_the_same_model(start, data, tmp_path, monkeypatch, precision):
+    settings = start | data | {"steps": 2, "batch_size": 8, "precision": precision}
+    default_verifier.cache_clear()  # so that only the first run loads it
     run(load_recipe("tuned", settings | {"out": str(tmp_path / "whole")}))
 
     stopped, tasks, make_task = settings | {"out": str(tmp_path / "stopped")}, [], launch.make_task
