@@ -40,6 +40,11 @@ def test_a_thing_is_found_by_its_looks(pipe, room, text, expected):
     assert pipe(scene=room, text=text)["object_ids"] == [expected]
 
 
+def test_a_no_or_a_second_is_not_read_past(pipe, room):
+    assert pipe(room, "the chair with no plant next to it")["object_ids"] in (["chair-1"], ["chair-3"])
+    assert pipe(room, "the second closest chair to the window")["object_ids"] == ["chair-1"]
+
+
 @pytest.mark.parametrize("angle", [np.pi / 2, np.pi, 2.0, -1.2])
 def test_scores_do_not_depend_on_how_a_room_is_turned(pipe, samples, angle):
     for sample in samples[::3]:

@@ -94,11 +94,12 @@ def train(
     smoothed = None
 
     for step in progress:
-        torch.manual_seed(zlib.crc32(f"{recipe.seed} {step} {accelerator.process_index}".encode()))
         first = step * recipe.batch_size + accelerator.process_index * share
         chunks = _chunks(
             sorted(map(task.example, range(first, first + share)), key=task.length), recipe.micro_batch_size
         )
+        # After the examples, since the first of them may load a parser, which draws random numbers.
+        torch.manual_seed(zlib.crc32(f"{recipe.seed} {step} {accelerator.process_index}".encode()))
         loss = torch.zeros((), device=accelerator.device)
         for chunk in chunks:
             with contextlib.nullcontext() if chunk is chunks[-1] else accelerator.no_sync(model):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..answers import Answer, make_answer, softmax
 from ..errors import InputError
-from ..parsing.tree import Entity, Relation
+from ..parsing.tree import NOT, Entity, Relation
 from .candidates import Evidence
 from .evidence import Examiner, Finding
 from .refusal import refusal
@@ -38,10 +38,20 @@ def to_probabilities(values: np.ndarray) -> np.ndarray:
     return softmax(values)
 
 
+def _overlooked(finding: Finding) -> bool:
+    """Whether it turns on a "not" or a "second", which selectors tend to read past."""
+    claim = finding.claim
+    if isinstance(claim, str):
+        return claim.startswith(NOT)
+    return finding.truth is not None and (claim.negated or claim.rank > 1)
+
+
 def fuse(chances: np.ndarray, evidence: Evidence, alpha: float) -> np.ndarray:
     """[N] Eq. 4, with both scores as logarithms relative to their best (as its Eq. 9 reads them)."""
     if evidence.by_looks:
         alpha **= 0.15  # looks are measured better than a selector guesses them, so it only settles near ties
+    elif any(_overlooked(finding) for finding in evidence.findings):
+        alpha **= 0.5
     geometric = np.full(len(chances), np.log(evidence.likelihood.min()))
     geometric[evidence.rows] = np.log(evidence.likelihood)
     return (1 - alpha) * np.log(chances / chances.max() + SELECTOR_DOUBT) + alpha * (geometric - geometric.max())
