@@ -59,14 +59,17 @@ def accuracy(answers: Iterable[dict[str, Any]], rows: list[Row]) -> float:
     return float(np.mean([top in query.target_ids for top, (_, query) in zip(tops, rows, strict=True)]))
 
 
-def fastest(*jobs: Callable[[], Any], repeats: int = 5) -> list[float]:
-    """Each job's best time in seconds. They take turns, so that a change in the machine's load falls on all."""
+def timed(*jobs: Callable[[], Any], repeats: int = 5, summary: Callable[..., Any] = np.min) -> list[float]:
+    """Each job's best time in seconds, or another `summary` of its times.
+
+    They take turns, so that a change in the machine's load falls on all.
+    """
     times = np.zeros((repeats, len(jobs)))
     for repeat, number in np.ndindex(times.shape):
         start = time.perf_counter()
         jobs[number]()
         times[repeat, number] = time.perf_counter() - start
-    return times.min(axis=0).tolist()
+    return summary(times, axis=0).tolist()
 
 
 def report(name: str, **figures: Any) -> None:

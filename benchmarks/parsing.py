@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from common import fastest, load, options, report
+from common import load, options, report, timed
 
 import quatrope
 from quatrope.generator import generate
@@ -82,7 +82,7 @@ def main() -> None:
             target=counts["target"] / len(rows),
             anchor_f1=2 * counts["shared"] / counts["named"],
         )
-    report("speed", milliseconds_a_sentence=fastest(lambda: [uncached(query.text) for _, query in rows[:100]])[0] * 10)
+    report("speed", milliseconds_a_sentence=timed(lambda: [uncached(query.text) for _, query in rows[:100]])[0] * 10)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import SMALL_BACKBONE, fastest, inputs, load, options, report
+from common import SMALL_BACKBONE, inputs, load, options, report, timed
 from plyfile import PlyData, PlyElement
 from transformers import AutoModel
 
@@ -53,12 +53,13 @@ def igre(given: Namespace, folder: Path) -> None:
     throughout = QuatRoPEModel.from_backbone(SMALL_BACKBONE, num_layers=depth, dtype=model.dtype)
     batch = model.processor(crowd(150), TEXT)
     ids = batch["input_ids"]
-    plain, *times = fastest(
+    plain, *times = timed(
         lambda: bare(ids, use_cache=False),
         lambda: model(ids),
         lambda: model(**batch),
         lambda: throughout(**batch),
-        repeats=40,
+        repeats=200,
+        summary=np.median,  # the best of many short times is a matter of luck
     )
     ratios = dict(zip(("text", "objects", "objects_with_igre_in_every_layer"), np.divide(times, plain), strict=True))
     report("IGRE against the bare backbone", tokens=ids.shape[1], **ratios)
@@ -93,7 +94,7 @@ def official(given: Namespace, folder: Path) -> None:
                     max_new_tokens=2,
                 )
 
-        ours, slow = fastest(lambda: pipe(inputs(rows)), theirs, repeats=1 if depth is None else 2)
+        ours, slow = timed(lambda: pipe(inputs(rows)), theirs, repeats=3)
         report(
             f"queries a second against the official way at {depth or 'all'} layers", rows=len(rows), ratio=slow / ours
         )
@@ -106,7 +107,7 @@ def verifying(given: Namespace, folder: Path) -> None:
         for run in (lambda v: [pipe(each, verify=v) for each in queries], lambda v: pipe(queries, verify=v))
         for verify in (False, True)
     ]
-    single, single_verified, batched, batched_verified = fastest(*jobs, repeats=3)
+    single, single_verified, batched, batched_verified = timed(*jobs, repeats=3)
     report(
         "time that verifying adds",
         rows=len(queries),
@@ -118,7 +119,7 @@ def verifying(given: Namespace, folder: Path) -> None:
 def cold(given: Namespace, folder: Path) -> None:
     script = "from transformers import AutoModelForCausalLM as M, AutoTokenizer as T;"
     script += f"M.from_pretrained({SMALL_BACKBONE!r}); T.from_pretrained({SMALL_BACKBONE!r})"
-    times = fastest(
+    times = timed(
         lambda: subprocess.run([sys.executable, "-c", script], check=True, capture_output=True),
         lambda: command("ground", ROOM, TEXT, *model_option(given)),
         lambda: command("--help"),
@@ -154,7 +155,7 @@ def clouds(given: Namespace, folder: Path) -> None:
         PlyData([PlyElement.describe(np.rec.fromarrays(columns, names="x,y,z,red,green,blue"), "vertex")]).write(
             folder / f"{count}.ply"
         )
-    small, large = fastest(
+    small, large = timed(
         *(
             lambda count=count: peaks.update({count: command("scene", folder / f"{count}.ply")})
             for count in (500_000, 5_000_000)
