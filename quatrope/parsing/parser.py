@@ -21,6 +21,8 @@ from .tree import NOT, Entity, Parse, Relation
 BATCH = 32
 # What may stand between "not" and the attribute that it denies.
 FILLERS = ("the", "a", "an", "or", "nor", "-")
+# The tagger takes these for attributes when they stand beside one.
+NO_ATTRIBUTES = {"not", *FILLERS, *UNNAMED}
 
 
 @dataclass
@@ -102,7 +104,7 @@ class Parser:
             if entity.name in ("one", "another", "other"):  # "the chair beside the one with a bag on it"
                 entity.name = entities[target].name
         for at, tag in enumerate(tags):
-            if tag == "attribute" and words[at] not in {"not", *FILLERS, *UNNAMED}:
+            if tag == "attribute" and words[at] not in NO_ATTRIBUTES:
                 entities[pointers[0, at, 1:].argmax()].attributes.append(NOT * _denied(words, tags, at) + words[at])
         arcs: list[_Arc] = []
         for span in _spans(tags, "relation"):

@@ -16,7 +16,7 @@ MISLABELLED = 0.04
 # Below this weight, an object is no candidate unless a selector makes it one.
 FAINT = 0.002
 # The orderings that a box settles by itself.
-TRAITS = (*SIZES, "highest", "lowest")
+OWN_ORDERINGS = (*SIZES, "highest", "lowest")
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Evidence:
 def is_plain(target: Entity) -> bool:
     """Whether all that is said can be measured, with no name to match: "the red thing", "the tallest object"."""
     colors = all(word.removeprefix(NOT) in COLOR_WORDS for word in target.attributes)
-    sizes = all(relation.type in TRAITS and not relation.anchors for relation in target.relations)
+    sizes = all(relation.type in OWN_ORDERINGS and not relation.anchors for relation in target.relations)
     return target.name in UNNAMED and colors and sizes and bool(target.attributes or target.relations)
 
 
@@ -67,7 +67,7 @@ def _standouts(examiner: Examiner, target: Entity, rows: np.ndarray) -> np.ndarr
         best.append(rows[top_rows(fit * (fit > fit.min()), count)])
     rows = rows[fit > 0.5 * fit.max()]
     for relation in target.relations:
-        if relation.type in TRAITS:
+        if relation.type in OWN_ORDERINGS:
             values = measure(relation.type, layout, rows, np.ones(len(rows)), np.zeros(2))
             best.append(rows[top_rows(values - values.min() + 1, count)])
     return np.concatenate(best)
@@ -83,13 +83,14 @@ def gather(examiner: Examiner, target: Entity, chances: np.ndarray, rivals: np.n
     sized = examiner.names.size_fits(target.name)
     favoured = chances / chances.max()
     colored = any(word in COLOR_WORDS for word in target.attributes) and not np.isnan(examiner.layout.colors).all()
-    by_looks = is_plain(target) or (target.name in UNNAMED and colored)
+    plain = is_plain(target)
+    by_looks = plain or (target.name in UNNAMED and colored)
     if named is None:
         named = np.where(np.isnan(name_fits), 1.0, 0.3) * (0.05 + 0.95 * sized)
         group = named * favoured**0.3
     else:
         named = np.maximum(named, np.where(np.isnan(name_fits), 2, 1) * MISLABELLED * sized)
-        group = named if target.name not in UNNAMED or is_plain(target) else named * favoured**0.3
+        group = named if target.name not in UNNAMED or plain else named * favoured**0.3
     rows = np.union1d(
         top_rows(chances, examiner.num_candidates),
         top_rows(group * (group > 0.05 * group.max()) * (1 + favoured), MAX_GROUP),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from accelerate.state import AcceleratorState
 from safetensors.torch import load_file
 
 import quatrope
@@ -82,6 +83,15 @@ def test_a_run_stopped_between_stages_goes_on_to_the_same_model(start, data, tmp
     assert pipe.verifier.recognizer and pipe.verifier.weigher and "queries.jsonl" in pipe.verifier.config.trained_on
     assert not torch.equal(pipe.model.object_head.layers[1].weight, before.model.object_head.layers[1].weight)
     assert before.verifier.weigher is None
+
+
+def test_one_process_trains_at_two_precisions(start, tmp_path):
+    for precision in ("fp32", "bf16"):
+        (tmp_path / precision).mkdir()
+        pipe = one_task(tmp_path / precision, **start | {"precision": precision}, generated=1, steps=1, batch_size=2)
+        assert pipe.model.dtype == torch.float32 and AcceleratorState().mixed_precision == precision.replace(
+            "fp32", "no"
+        )
 
 
 def test_a_later_stage_takes_igre_out_of_layers(backbone, tmp_path):
