@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -15,6 +16,7 @@ from transformers.utils import ModelOutput
 
 from ..colors import COLOR_WORDS
 from ..configuration import VersionedConfig
+from ..hardware import fast_dtype
 from ..lexicon import catalog, is_known, singular
 from ..relations import RELATIONS
 from ..saving import SavedModel
@@ -80,7 +82,11 @@ class BothWays(nn.Module):
 
     def forward(self, states: Tensor, reverse: Tensor) -> Tensor:
         rows = torch.arange(len(states), device=states.device)[:, None]
-        return torch.cat([self.onward(states)[0], self.backward(states[rows, reverse])[0][rows, reverse]], dim=-1)
+        # Where a CPU lacks the instructions, bf16 is emulated for other layers, but an LSTM fails.
+        lacking = states.is_cpu and fast_dtype("cpu") != torch.bfloat16
+        with torch.autocast("cpu", enabled=False) if lacking else nullcontext():
+            states = states.to(next(self.parameters()).dtype) if lacking else states
+            return torch.cat([self.onward(states)[0], self.backward(states[rows, reverse])[0][rows, reverse]], dim=-1)
 
 
 @dataclass
