@@ -1,0 +1,1 @@
+"""Propose: from a raw scan to named objects."""
