@@ -56,7 +56,10 @@ def make_answer(
     reason: str | None = None,
     tie_break: np.ndarray | None = None,
 ) -> Answer:
-    """`scores` [N] run from 0 to 1. `chosen` are rows, by default the best one. Boxes go back to the file's frame."""
+    """`scores` [N] run from 0 to 1. `chosen` are rows, by default the best one. Boxes go back to the file's frame.
+
+    Where that frame is tilted, a candidate also has `rotation` [3, 3], from its box's axes to the file's, yaw included.
+    """
     order = np.lexsort((-(scores if tie_break is None else tie_break), -scores))
     centers = scene.frame.points_to_file([item.center for item in scene.objects]).round(9).tolist()
     sizes = scene.frame.sizes_to_file([item.size for item in scene.objects]).round(9).tolist()
@@ -64,6 +67,8 @@ def make_answer(
     for row in order:
         item = scene.objects[row]
         box = {"center": centers[row], "size": sizes[row]} | ({"yaw": item.yaw} if item.yaw else {})
+        if any(scene.frame.tilt):
+            box["rotation"] = scene.frame.box_rotation(item.yaw or 0.0).round(9).tolist()
         candidates.append({"id": item.id, "label": item.label, **box, "score": float(scores[row])})
     answer = Answer(
         object_ids=[scene.objects[row].id for row in (order[:1] if chosen is None else chosen)],

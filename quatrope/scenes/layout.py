@@ -78,7 +78,8 @@ class Layout:
         self.gaze: np.ndarray | None = None
         if viewpoint is not None:
             self.eye = (turn(scene.frame.points_from_file(viewpoint.position), -angle) - origin)[:2]
-            self.gaze = None if viewpoint.facing is None else heading(viewpoint.facing - angle)
+            if viewpoint.facing is not None:
+                self.gaze = heading(scene.frame.heading_from_file(viewpoint.facing) - angle)
 
     def __len__(self) -> int:
         return len(self.labels)
