@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,20 @@ import numpy as np
 from plyfile import PlyData, PlyElementParseError, PlyParseError
 
 from ...errors import InputError, located
-from ..arrays import MAX_POINTS, scene_from_points
+from ..arrays import scene_from_points
 from ..files import PathLike, json_records, open_text
+from ..scan import MAX_POINTS, Scan
 from ..scene import Cloud, Scene, to_record, to_vector
+from .fields import Fields, by_name, colors_of, ids_of, object_ids, points_of, scan_from_fields
+from .mesh import Mesh, sample_meshes, split_by_face_ids
+from .mesh_files import linked_file, open_texture
+from .splats import read_compressed_splat, read_splat
 
-INSTANCE_FIELDS = ("instance", "instanceid", "instancelabel", "objectid", "inst", "instid")
-COLOR_FIELDS = (("red", "green", "blue"), ("r", "g", "b"), ("diffusered", "diffusegreen", "diffuseblue"))
+UV_FIELDS = (("s", "t"), ("u", "v"), ("textureu", "texturev"))
 _TRIANGLES = {"face": {"vertex_indices": 3, "vertex_index": 3}}
 
 
-def _vertices(path: PathLike) -> np.ndarray:
+def _elements(path: PathLike) -> PlyData:
     with open(path, "rb") as file:
         header = file.read(1 << 16).split(b"end_header")[0]
     if not header.startswith(b"ply"):
@@ -39,22 +44,74 @@ def _vertices(path: PathLike) -> np.ndarray:
         raise InputError(f"the PLY is cut off or damaged ({error})") from None
     if "vertex" not in data:
         raise InputError("the PLY has no vertex element")
-    return data["vertex"].data
+    return data
+
+
+def _triangles(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each polygon as a fan: the triangles' vertices [T, 3], and the polygon that each is from [T]."""
+    if polygons.ndim == 2:
+        return polygons.astype(np.int64), np.arange(len(polygons))
+    sides = np.fromiter(map(len, polygons), np.int64, len(polygons))
+    corners, starts = np.concatenate(list(polygons)).astype(np.int64), np.cumsum(sides) - sides
+    counts = (sides - 2).clip(0)
+    source = np.repeat(np.arange(len(polygons)), counts)
+    second = starts[source] + 1 + np.arange(len(source)) - (np.cumsum(counts) - counts)[source]
+    return corners[np.column_stack([starts[source], second, second + 1])], source
+
+
+def ply_files(path: Path) -> list[Path]:
+    """The textures that the header names, as MeshLab and Metashape write them."""
+    with open(path, "rb") as file:
+        header = file.read(1 << 16).split(b"end_header")[0].decode(errors="replace")
+    return [linked_file(path.parent, name) for name in re.findall(r"(?im)^comment\s+TextureFile\s+(.+)", header)]
+
+
+def _textured(mesh: Mesh, vertex: Fields, face: Fields, textures: list[Path]) -> list[Mesh]:
+    """One mesh for each texture. `face` has a row for each triangle."""
+    if names := next((names for names in UV_FIELDS if set(names) <= set(vertex)), None):
+        uv = np.column_stack([vertex[name] for name in names])[mesh.faces]
+    elif "texcoord" in face and all(len(row) == 6 for row in face["texcoord"]):
+        uv = np.stack(list(face["texcoord"])).reshape(-1, 3, 2)
+    else:
+        raise InputError("the PLY names a texture, but its triangles have no coordinates in it; export it as GLB")
+    numbers = face.get("texnumber", np.zeros(len(uv), int)).clip(0, len(textures) - 1)
+    return [
+        replace(mesh, faces=mesh.faces[chosen], uv=uv[chosen], texture=open_texture(texture))
+        for number, texture in enumerate(textures)
+        if (chosen := numbers == number).any()
+    ]
+
+
+def read_ply_scan(path: Path) -> Scan:
+    """A cloud, a mesh or a Gaussian splat."""
+    data = _elements(path)
+    vertex = by_name(data["vertex"].data)
+    if "packedposition" in vertex and "chunk" in data:
+        return read_compressed_splat(vertex, by_name(data["chunk"].data))
+    if "fdc0" in vertex:
+        return read_splat(vertex)
+    face = by_name(data["face"].data) if "face" in data else {}
+    polygons = face.get("vertexindices", face.get("vertexindex", np.empty(0)))
+    if not len(polygons):
+        return scan_from_fields(vertex)
+
+    triangles, source = _triangles(polygons)
+    face = {name: column[source] for name, column in face.items()}
+    mesh = Mesh(points_of(vertex), triangles, colors_of(vertex), face_colors=colors_of(face))
+    if (ids := ids_of(face)) is not None:
+        mesh, rows = split_by_face_ids(mesh, ids)
+        vertex = {name: column[rows] for name, column in vertex.items()}
+    elif (ids := ids_of(vertex)) is not None:
+        mesh = replace(mesh, instances=object_ids(ids, mesh.vertices))
+    textures = ply_files(path) if mesh.colors is None else []
+    return sample_meshes(_textured(mesh, vertex, face, textures) if textures else [mesh])
 
 
 def read_cloud(path: PathLike) -> tuple[Cloud, np.ndarray | None]:
     """The points as the file has them, and their instance ids where it has those."""
     with located(path):
-        vertices = _vertices(path)
-        fields = {name.lower().removeprefix("scalar_").replace("_", ""): name for name in vertices.dtype.names or ()}
-        if not {"x", "y", "z"} <= set(fields):
-            raise InputError("the PLY's vertices lack x, y or z")
-    points = np.column_stack([vertices[fields[axis]] for axis in "xyz"])
-    colors = None
-    if names := next((names for names in COLOR_FIELDS if set(names) <= set(fields)), None):
-        colors = np.column_stack([vertices[fields[name]] for name in names])
-    instances = next((np.array(vertices[fields[name]]) for name in INSTANCE_FIELDS if name in fields), None)
-    return Cloud(points, colors), instances
+        scan = scan_from_fields(by_name(_elements(path)["vertex"].data))
+    return Cloud(scan.points, scan.colors), scan.instances
 
 
 def read_ply(path: PathLike, **options: Any) -> Scene:
@@ -81,8 +138,9 @@ def read_scannet(folder: Path) -> Scene:
     scan = mesh.name.removesuffix("_vh_clean_2.ply")
     groups = _field(_scan_file(folder, "*.aggregation.json"), "seggroups")
     segments = np.array(_field(_scan_file(folder, "*_vh_clean_2*.segs.json"), "segindices"))
-    cloud = read_cloud(mesh)[0]
-    points = cloud.points.astype(float)
+    with located(mesh):
+        vertex = by_name(_elements(mesh)["vertex"].data)
+        points = points_of(vertex).astype(float)
     with located(folder):
         if segments.shape != (len(points),):
             raise InputError(f"the segments are for {segments.size:,} vertices, and the mesh has {len(points):,}")
@@ -100,5 +158,5 @@ def read_scannet(folder: Path) -> Scene:
         kept = [group for group, mask in zip(unique.values(), masks, strict=True) if mask.any()]
         ids, labels = ([group[name] for group in kept] for name in ("objectid", "label"))
         return scene_from_points(
-            points, masks[masks.any(axis=1)], labels, colors=cloud.colors, ids=ids, scene_id=scan, up="z", scale=1
+            points, masks[masks.any(axis=1)], labels, colors=colors_of(vertex), ids=ids, scene_id=scan, up="z", scale=1
         )
