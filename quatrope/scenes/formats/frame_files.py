@@ -147,7 +147,7 @@ def _nerfstudio_capture(frame: dict[str, Any], color_file: Path, depth_file: Pat
     if "fl_x" not in frame and "camera_angle_x" not in frame:
         raise InputError("there are no intrinsics; add fl_x, fl_y, cx and cy, for all frames or for each")
     color, depth = _images(color_file, depth_file, float(frame.get("integer_depth_scale", 0.001)))
-    width, height = stated = int(frame.get("w", color.shape[1])), int(frame.get("h", color.shape[0]))
+    width, height = stated = int(frame.get("w") or color.shape[1]), int(frame.get("h") or color.shape[0])
     focal = float(frame["fl_x"]) if "fl_x" in frame else width / 2 / math.tan(frame["camera_angle_x"] / 2)
     # nerfstudio's pixel centres are at halves.
     x, y = float(frame.get("cx", width / 2)) - 0.5, float(frame.get("cy", height / 2)) - 0.5

@@ -10,10 +10,14 @@ VOXEL = 0.02  # metres
 FUSED_SIDE = 320  # pixels; at this resolution a pixel is smaller than a voxel out to 5 m
 # Noise grows with the square of the depth. A hall seen from afar keeps twice its median depth instead.
 MAX_DEPTH = 4.5  # metres
+# Past this share of the greatest depth, a surface needs more pixels to be kept.
+SURE_SHARE = 0.4
 # Two depths this close, in metres, are of one surface.
 TRUNCATION = 0.06
 # The least share of a voxel's face that its pixels must cover, summed over the frames.
 MIN_COVERAGE = 0.25
+# The share of an image that is left out on each side. Undistorted colour is black there.
+BORDER = 0.02
 MERGE_EVERY = 16  # frames
 
 
@@ -32,7 +36,9 @@ def _steady_depth(photo: Photo, max_depth: float) -> np.ndarray:
     dropped = depth > max_depth
     for neighbour in (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]):
         dropped |= np.abs(neighbour - depth) > limit
-    depth[dropped] = np.nan
+    rows, columns = (int(BORDER * side) for side in depth.shape)
+    inner = dropped[rows : len(depth) - rows, columns : depth.shape[1] - columns]
+    depth[np.pad(inner, ((rows, rows), (columns, columns)), constant_values=True)] = np.nan
     return depth
 
 
@@ -49,14 +55,16 @@ def _voxel_means(values: np.ndarray) -> np.ndarray:
     return np.column_stack([*means, weights, areas])
 
 
-def _back_project(photo: Photo, depth: np.ndarray, origin: np.ndarray) -> np.ndarray:
+def _back_project(photo: Photo, depth: np.ndarray, origin: np.ndarray, sure_depth: float) -> np.ndarray:
     """The pixels as rows for `_voxel_means`, about `origin`. Near ones weigh more, being sharper and less noisy."""
     rows, columns = np.nonzero(~np.isnan(depth))
     z, stride = depth[rows, columns], _stride(photo)
     rows, columns = rows * stride, columns * stride
     pixels = np.column_stack([columns * z, rows * z, z])
     points = pixels @ (photo.pose[:3, :3] @ np.linalg.inv(photo.intrinsics)).T + (photo.pose[:3, 3] - origin)
-    return np.column_stack([points, photo.color[rows, columns], z**-2, (z * stride / photo.intrinsics[0, 0]) ** 2])
+    # Far pixels are large, but a few of them are no proof of a surface.
+    areas = (np.minimum(z, sure_depth) * stride / photo.intrinsics[0, 0]) ** 2
+    return np.column_stack([points, photo.color[rows, columns], z**-2, areas])
 
 
 def _consensus(
@@ -102,7 +110,7 @@ def fuse(photos: Sequence[Photo]) -> tuple[np.ndarray, np.ndarray]:
     depths = [_steady_depth(photo, max_depth) for photo in photos]
     parts = []
     for photo, depth in zip(photos, depths, strict=True):
-        parts.append(_voxel_means(_back_project(photo, depth, origin)))
+        parts.append(_voxel_means(_back_project(photo, depth, origin, max_depth * SURE_SHARE)))
         if len(parts) > MERGE_EVERY:
             parts = [_voxel_means(np.concatenate(parts))]
     voxels = _voxel_means(np.concatenate(parts))

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 SPACING = 0.02  # metres
 MAX_SAMPLES = 2_000_000
 ROOM_HEIGHT = 2.6  # metres
+# A height, and the units in a metre of a mesh that is higher: mm, cm and inches.
+UNITS_BY_HEIGHT = ((1000, 1000.0), (150, 100.0), (50, 39.37))
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -67,11 +69,10 @@ def _areas(mesh: Mesh) -> np.ndarray:
 
 def _spacing(vertices: np.ndarray, area: float) -> float:
     """About `SPACING`, in the mesh's unknown units. Its least extent, the height, hints at them."""
-    height, _, length = np.sort(np.ptp(vertices, axis=0)).tolist()
-    if height > 30:  # inches, cm or mm
-        metre = min(height / ROOM_HEIGHT, 100 if height < 1000 else 1000)
-    else:  # metres, or a reconstruction without scale that is smaller than any room
-        metre = min(1, length / ROOM_HEIGHT) or 1
+    height = np.ptp(np.quantile(vertices, [0.01, 0.99], axis=0), axis=0).min()  # without stray pieces
+    # A reconstruction without scale may be smaller than any room.
+    unscaled = min(1, float(np.ptp(vertices, axis=0).max()) / ROOM_HEIGHT) or 1
+    metre = next((units for least, units in UNITS_BY_HEIGHT if height > least), unscaled)
     return max(SPACING * metre, (area / MAX_SAMPLES) ** 0.5)
 
 

@@ -98,8 +98,8 @@ def read_obj(path: Path) -> Scan:
     if re.search(r"(?m)^v([ \t]+\S+){6}", text[: 1 << 16]):  # with vertex colours, a lost MTL costs nothing
         libraries = {name: library for name, library in libraries.items() if library.is_file()}
     materials = "\n".join(_linked_bytes(library).decode("utf-8-sig", "replace") for library in libraries.values())
-    for texture in textures.values():
-        open_texture(texture)
+    for file in textures.values():
+        open_texture(file)  # trimesh would pass over one that is missing or damaged
     # trimesh reads only the first library that a file names, so each name stands for all of them.
     linked: Any = dict.fromkeys(libraries, materials) | {name: file.read_bytes() for name, file in textures.items()}
     loaded = load_obj(io.StringIO(text), resolver=linked)

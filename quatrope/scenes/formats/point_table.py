@@ -61,7 +61,9 @@ def _layout(opening: list[str]) -> _Layout | None:
         for separator in SEPARATORS:
             numbers = [bool(NUMBER.fullmatch(cell)) for cell in _cells(line, separator)]
             axes = [names.index(axis) for axis in "xyz"] if names else range(max(len(numbers), 3))
-            if all(axis < len(numbers) and numbers[axis] for axis in axes):
+            # Under a header, a row with a bad cell is still a row, and must not pass for a title.
+            is_row = len(numbers) == len(names) and 2 * sum(numbers) > len(numbers)
+            if is_row or all(axis < len(numbers) and numbers[axis] for axis in axes):
                 return _Layout(start, separator, names, all(numbers))
     return None
 
