@@ -1,11 +1,13 @@
 """Stand a cloud upright: find gravity and the units from its geometry alone.
 
 Surface normals give the room's three main axes. A linear model scores each of their six directions as "up", a prior
-favours the axes that files use, and the winner is levelled. Nothing but `_find_scale` depends on the units.
+favours the axes that files use, and the winner is levelled. None of this depends on the units, which
+are judged last, by the room's height.
 """
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -17,49 +19,77 @@ from ..scenes.inference import TALLEST_ROOM
 MIN_POINTS = 1000
 SAMPLE_POINTS = 100_000
 SURFACE_POINTS = 12_000
+MIN_SURFACE_POINTS = 200
 NEIGHBORS = 16
 
 # Degrees.
-LEVEL_TILT = 1.5  # a smaller lean is left alone
+LEVEL_TILTS = (1.5, 3.0)  # a smaller lean is left alone: on a flat floor, and on a warped one
+KERNEL_WIDTH = 10.0  # wide, to average over a floor that drift has bent into a bowl
+USUAL_LEAN = 10.0  # found in scans that are published as upright
 MAX_STATED_TILT = 35.0  # about an axis that the user names
 NORMAL_TOLERANCE = 15.0
+WALL_WEIGHT = 0.3  # against a floor's, in levelling
 # With fewer of its normals along three orthogonal axes, a cloud is no room. Random normals give 0.10.
 MIN_ALIGNED_SHARE = 0.2
 
-# Log odds, fitted by `benchmarks/upright.py --fit`. `up_features` says what each one measures.
+# Log odds, fitted by `benchmarks/upright.py --fit`. See `_features`; "flipped" ones are of the opposite direction.
 WEIGHTS = {
-    "floor_cover": 9.9,
-    "under_floor": -2.3,
-    "even_bottom": -5.0,
-    "even_top": 4.5,
-    "wall_feet": 2.0,
-    "surface_height": 2.0,
-    "clutter_height": -15.6,
-    "resting": 0.5,
-    "level_share": -0.5,
-    "raised_share": 9.5,
-    "slanted_share": -20.4,
-    "wall_span": -4.8,
-    "narrow_side": 2.5,
-    "long_side": 0.5,
+    "floor_cover": 6.6,
+    "floor_share": -10.6,
+    "open_floor": 5.6,
+    "floor_where_open": 5.6,
+    "under_floor": -2.5,
+    "uneven_bottom": 8.6,
+    "flipped_uneven_bottom": -4.2,
+    "wall_feet": 4.3,
+    "low_walls": -1.2,
+    "flipped_low_walls": -1.4,
+    "clutter_height": -11.8,
+    "surface_height": -1.4,
+    "raised_cover": 5.2,
+    "flipped_raised_cover": -6.5,
+    "flipped_largest_raised": 6.3,
+    "slanted_share": -7.5,
+    "narrow_side": 1.8,
+    "long_side": 2.2,
 }
-# Log odds of the file's axis that is up, against z. Any other axis, and any steep lean, gets `RARE_PRIOR`.
-AXIS_PRIORS = {"z": 0.0, "y": -2.0}
-RARE_PRIOR = -4.5
-TILT_PRIOR = -1.5
-HINT_PRIOR = 3.0
-CAMERA_PRIOR = 6.0
+# Log odds that an axis of the file is up. Exporters write z or y; a camera's own frame has y down.
+AXIS_PRIORS = {"z": 0.0, "y": -2.0, "-z": -2.0, "-y": -3.5, "x": -4.0, "-x": -4.0}
+HINT_PRIOR = 1.0
+# What a lean from that axis adds, by its degrees. No direction falls under `RARE_PRIOR`.
+LEAN_PRIORS = {4: 0.0, 10: -3.5, 45: -4.0, 60: -6.0}
+RARE_PRIOR = -5.0
+CAMERA_PRIOR = 4.0
 MIN_MARGIN = 1.0
+
+# Shares of a room's height, or of its footprint.
+SLICES = 25
+NEAR = 0.06
+WALL_SPAN = 0.4
+SLAB_COVER = 0.5  # of a whole floor or ceiling
+FLAT = 0.02  # a bare floor has no height to scale by
 
 # Metres.
 USUAL_HEIGHT = 2.6
 LOWEST_ROOM = 1.8
-LOWEST_SEAT = 0.4
+LOWEST_SEAT = 0.45
 NARROWEST_SCAN = 1.5
-# Only these units give a room a height that no other could. Each has the least such height.
-PLAIN_UNITS = {0.001: 1.5, 0.01: 2.0}
+LOWEST_WIDE_SCAN, WIDE_SCAN = 0.8, 4.0
+# Units that a room's height alone tells, each with the least such height. Under 2 m, centimetres could be inches.
+PLAIN_UNITS = {1.0: LOWEST_ROOM, 0.001: 1.5, 0.01: 2.0}
 
 _COS, _SIN = math.cos(math.radians(NORMAL_TOLERANCE)), math.sin(math.radians(NORMAL_TOLERANCE))
+
+
+class Surfaces(NamedTuple):
+    """Points [S, 3] that are `step` apart, and their unsigned normals [S, 3].
+
+    Even spacing makes a count an area, however long the scanner dwelt on a spot.
+    """
+
+    points: np.ndarray
+    normals: np.ndarray
+    step: float
 
 
 def _cells(points: np.ndarray, step: float) -> np.ndarray:
@@ -79,11 +109,8 @@ def _span(values: np.ndarray) -> np.ndarray:
     return np.ptp(np.quantile(values, (0.01, 0.99), axis=0), axis=0)
 
 
-def sample_surfaces(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float] | None:
-    """Points [S, 3] spread evenly over the surfaces, their unsigned normals [S, 3], and their spacing.
-
-    Even spacing makes a count an area, however long the scanner dwelt on a spot. None if there are too few points.
-    """
+def sample_surfaces(points: np.ndarray) -> Surfaces | None:
+    """The surfaces of `points` [P, 3], or None if they are too few to have normals."""
     if len(points) < MIN_POINTS:
         return None
     points = points - np.median(points, axis=0)
@@ -95,21 +122,21 @@ def sample_surfaces(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float] 
     for _ in range(3):
         step = max(step * math.sqrt((_cells(points, step).max() + 1) / wanted), reach / 2000)
     spread, dense = _thin(points, step), _thin(points, step / 2)
-    if len(spread) < MIN_POINTS / 5:
+    if len(spread) < MIN_SURFACE_POINTS:
         return None
     distances, rows = KDTree(dense).query(spread, NEIGHBORS)
-    kept = distances[:, -1] < 3 * np.median(distances[:, -1])  # a stray point has a voxel to itself
-    patches = dense[rows[kept]]
-    patches -= patches.mean(axis=1, keepdims=True)
-    return spread[kept], np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)[1][..., 0], step
+    patches = dense[rows] - dense[rows].mean(axis=1, keepdims=True)
+    variances, directions = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)
+    # A stray point has a voxel to itself, and points on a line have no normal.
+    kept = (distances[:, -1] < 3 * np.median(distances[:, -1])) & (variances[:, 1] > 0.01 * variances[:, 2])
+    return Surfaces(spread[kept], directions[kept, :, 0], step) if kept.sum() >= MIN_SURFACE_POINTS else None
 
 
 def _refine(axis: np.ndarray, normals: np.ndarray) -> np.ndarray:
     """[3] the direction near `axis` to which the floors are most nearly normal and the walls parallel."""
-    for width in np.radians((10, 6, 4, 3, 3)):
-        cos = normals @ axis
-        sin2 = 1 - cos**2
-        weights = np.exp(-((cos / width) ** 2)) - np.exp(-sin2 / width**2)
+    for _ in range(5):
+        cos2, width2 = (normals @ axis) ** 2, math.radians(KERNEL_WIDTH) ** 2
+        weights = WALL_WEIGHT * np.exp(-cos2 / width2) - np.exp((cos2 - 1) / width2)
         # The last term holds the axis still in a direction that no surface settles.
         scatter = (normals.T * weights) @ normals - 0.002 * len(normals) * np.outer(axis, axis)
         moved = np.linalg.eigh(scatter)[1][:, 0]
@@ -153,60 +180,84 @@ def _mean(values: np.ndarray, default: float) -> float:
     return float((values.sum() + 30 * default) / (len(values) + 30))
 
 
-def _plane_cover(heights: np.ndarray, columns: np.ndarray, level: np.ndarray, bins: int) -> np.ndarray:
-    """[bins] the share of the footprint that has a level surface in or next to each slice of `heights` (0 to 1)."""
-    filled = np.zeros((columns.max() + 1, bins + 2), bool)
-    filled[columns[level], 1 + (heights[level] * bins).clip(0, bins - 1).astype(int)] = True
+def _columns(surfaces: Surfaces, vertical: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each point's height [S], 0 at the bottom and 1 at the top; its column [S] in plan; and the whole height."""
+    local = surfaces.points @ _axes_about(vertical, surfaces.normals).T
+    low, high = np.quantile(local[:, 2], (0.005, 0.995))
+    height = max(float(high - low), surfaces.step)
+    return (local[:, 2] - low) / height, _cells(local[:, :2], 2 * surfaces.step), height
+
+
+def _plane_cover(heights: np.ndarray, columns: np.ndarray, level: np.ndarray, slices: int) -> np.ndarray:
+    """[slices] the share of the columns that have a `level` point in or next to each slice of the height."""
+    filled = np.zeros((columns.max() + 1, slices + 2), bool)
+    filled[columns[level], 1 + (heights[level] * slices).clip(0, slices - 1).astype(int)] = True
     return (filled[:, :-2] | filled[:, 1:-1] | filled[:, 2:]).mean(axis=0)
 
 
-def up_features(points: np.ndarray, normals: np.ndarray, step: float, vertical: np.ndarray) -> dict[str, float]:
-    """How a room looks if `vertical` [3] is up. The first three arguments are those of `sample_surfaces`."""
-    local = points @ _axes_about(vertical, normals).T
-    low, high = np.quantile(local[:, 2], (0.005, 0.995))
-    height = max(high - low, step)
-    heights, columns = (local[:, 2] - low) / height, _cells(local[:, :2], 2 * step)
-    cos = np.abs(normals @ vertical)
-    level, steep = cos > _COS, cos < _SIN
-    bottoms, tops = np.full(columns.max() + 1, np.inf), np.full(columns.max() + 1, -np.inf)
-    np.minimum.at(bottoms, columns, heights)
-    np.maximum.at(tops, columns, heights)
+def _one_storey(surfaces: Surfaces, vertical: np.ndarray) -> Surfaces:
+    """The tallest storey with its floor and ceiling, where three or more slabs divide the cloud. Else all of it."""
+    (points, normals, step), slices = surfaces, 2 * SLICES
+    heights, columns, _ = _columns(surfaces, vertical)
+    slabs = np.flatnonzero(_plane_cover(heights, columns, np.abs(normals @ vertical) > _COS, slices) > SLAB_COVER)
+    edges = np.array([0, *slabs, slices - 1])
+    gaps = np.diff(edges)
+    if (np.diff(slabs) > 3).sum() < 2 or gaps.max() > 0.55 * slices:
+        return surfaces
+    inside = (heights * slices > edges[gaps.argmax()] - 1.5) & (heights * slices < edges[gaps.argmax() + 1] + 2.5)
+    return Surfaces(points[inside], normals[inside], step) if inside.any() else surfaces
 
-    bins, near = 50, max(0.04, 0.7 * step / height)
-    cover = _plane_cover(heights, columns, level, bins)
-    # The lowest large plane, so that ghosts under it and a table over it are both passed over.
-    lowest = cover[: bins // 2]
-    start = int((lowest >= 0.5 * lowest.max()).argmax())
-    peak = start + int(cover[start : start + 3].argmax())
-    on_floor = level & (np.abs(heights - (peak + 0.5) / bins) < 2 / bins)
+
+def _features(surfaces: Surfaces, vertical: np.ndarray) -> dict[str, float]:
+    """How one storey looks if `vertical` [3] is up."""
+    heights, columns, height = _columns(surfaces, vertical)
+    cos, count = np.abs(surfaces.normals @ vertical), columns.max() + 1
+    level, steep, near = cos > _COS, cos < _SIN, max(NEAR, 0.7 * surfaces.step / height)
+
+    # The floor is the lowest large plane, so that ghosts under it and a table over it are both passed over.
+    cover = _plane_cover(heights, columns, level, SLICES)
+    start = int((cover >= 0.5 * cover[: SLICES // 2].max()).argmax())
+    peak = start + int(cover[start : start + 2].argmax())
+    on_floor = level & (np.abs(heights * SLICES - peak - 0.5) < 1.5)
     floor = float(np.median(heights[on_floor])) if on_floor.any() else 0.0
-
     between = (heights > floor + near) & (heights < 1 - near)
-    spans = np.bincount(columns, steep) * step / (2 * height)  # 1 for a wall that crosses a column at full height
-    walls = spans > 0.5
-    clutter = between & ~walls[columns]
-    # Every large plane counts, which serves several storeys too: things stand on a floor, and few hang from a ceiling.
-    offsets = (np.arange(bins)[:, None] + 0.5) / bins - (np.arange(bins) + 0.5) / bins
-    reach = min(0.3, 8 * step / height)
-    mass = np.histogram(heights[clutter & ~level], bins, (0, 1))[0] * (np.abs(offsets) < reach).T
-    above = (mass * np.sign(-offsets)).sum(axis=1) / (mass.sum(axis=1) + 30)
-    narrow, long = np.log(np.sort(np.maximum(_span(local[:, :2]), step)) / height)
+
+    bottoms = np.ones(count)
+    np.minimum.at(bottoms, columns, heights.clip(0))
+    walls = np.bincount(columns, steep) * surfaces.step / (2 * height) > WALL_SPAN
+    has_floor, taken, has_raised = (np.bincount(columns, rows) > 0 for rows in (on_floor, between, between & level))
+    profile = np.histogram(heights[~level], 10, (0, 1))[0] + 5
+    sides = np.sort(_span(surfaces.points @ _axes_about(vertical, surfaces.normals)[:2].T))
+    narrow, long = np.log((sides / height).clip(0.5, 2))
     return {
-        "floor_cover": float(cover[peak]),
+        "floor_cover": math.sqrt(cover[peak]),
+        "floor_share": on_floor.mean(),
+        "open_floor": (has_floor & ~taken).mean(),
+        "floor_where_open": _mean(has_floor[~taken], 0.5),
         "under_floor": math.sqrt((heights < floor - near).mean()),
-        "even_bottom": float((np.abs(bottoms - floor) < near).mean()),
-        "even_top": float((tops > 1 - 2 * near).mean()),
-        "wall_feet": _mean((bottoms[walls] < floor + 2 * near) * 1.0 - (tops[walls] > 1 - 2 * near), 0),
+        # Furniture hides the floor under it from a scanner; nothing hides a ceiling.
+        "uneven_bottom": bottoms.std(),
+        "wall_feet": _mean(bottoms[walls] < floor + 2 * near, 0.5),
+        "low_walls": math.log(profile[1] / profile[3:7].mean()),
+        "clutter_height": _mean(heights[between & ~walls[columns]], 0.5),
         "surface_height": _mean(heights[between & level], 0.5),
-        "clutter_height": _mean(heights[clutter], 0.5),
-        "resting": float(cover**2 @ above / ((cover**2).sum() + 0.05)),
-        "level_share": float(level.mean()),
-        "raised_share": float((between & level).mean()),
-        "slanted_share": float((~level & ~steep).sum() / (30 + (~level).sum())),
-        "wall_span": _mean((tops - bottoms)[columns[steep]].clip(0, 1), 0.5),
-        "narrow_side": float(np.clip(narrow, -0.7, 0.7)),
-        "long_side": float(np.clip(long, -0.7, 0.7)),
+        "raised_cover": has_raised.mean(),
+        "largest_raised": cover[peak + 3 : -3].max(initial=0),
+        # Things turn freely about the vertical only, so about it the fewest surfaces are neither level nor steep.
+        "slanted_share": math.log(0.03 + (~level & ~steep).mean()),
+        "narrow_side": narrow,
+        "long_side": long,
     }
+
+
+def up_features(surfaces: Surfaces, axes: np.ndarray) -> np.ndarray:
+    """[6, len(WEIGHTS)] for each of `axes` [3, 3] as up, and then for the opposite of each."""
+    storeys = [_one_storey(surfaces, axis) for axis in axes]
+    sides = [_features(storey, sign * axis) for sign in (1, -1) for storey, axis in zip(storeys, axes, strict=True)]
+    both = [
+        side | {f"flipped_{name}": value for name, value in sides[row - 3].items()} for row, side in enumerate(sides)
+    ]
+    return np.array([[side[name] for name in WEIGHTS] for side in both])
 
 
 def _lean(vertical: np.ndarray, up: str) -> float:
@@ -214,77 +265,75 @@ def _lean(vertical: np.ndarray, up: str) -> float:
     return math.degrees(math.acos(np.clip(vertical @ UP_AXES[up][2], -1, 1)))
 
 
+def _warp(vertical: np.ndarray, normals: np.ndarray) -> float:
+    """Degrees by which the level surfaces disagree with each other, so that a lesser lean means nothing."""
+    cos = np.abs(normals @ vertical)
+    return 0.6 * math.degrees(math.acos(min(np.median(cos[cos > _COS]), 1))) if cos.max() > _COS else math.inf
+
+
 def _nearest_axis(vertical: np.ndarray) -> str:
-    """Of two axes that are about as near, z and then y."""
-    return min(UP_AXES, key=lambda up: _lean(vertical, up) + AXIS_PRIORS.get(up, RARE_PRIOR) * -1.5)
+    """Of two axes that are within a few degrees of being as near, the likelier one."""
+    return min(UP_AXES, key=lambda up: _lean(vertical, up) - 2 * AXIS_PRIORS[up])
 
 
 def _prior(vertical: np.ndarray, hint: str | None, camera_up: np.ndarray) -> float:
     """Log odds that a direction [3] is up, before the cloud is looked at."""
-    prior = RARE_PRIOR
-    for up, odds in (AXIS_PRIORS if hint is None else {"z": AXIS_PRIORS["y"], hint: HINT_PRIOR}).items():
-        lean = _lean(vertical, up)
-        prior = max(prior, odds + float(np.interp(lean, (3, 6, 45, 70), (0, TILT_PRIOR, 2 * TILT_PRIOR, -20))))
-    return prior + CAMERA_PRIOR * float(vertical @ camera_up)
+    priors = AXIS_PRIORS if hint is None else AXIS_PRIORS | {"z": AXIS_PRIORS["y"], hint: HINT_PRIOR}
+    costs = np.interp([_lean(vertical, up) for up in priors], list(LEAN_PRIORS), list(LEAN_PRIORS.values()))
+    return max(RARE_PRIOR, *(costs + list(priors.values()))) + CAMERA_PRIOR * float(vertical @ camera_up)
 
 
-def _find_vertical(
-    surfaces: tuple[np.ndarray, np.ndarray, float], up: str | None, hint: str | None, camera_up: np.ndarray
-) -> np.ndarray | None:
+def _find_vertical(surfaces: Surfaces, up: str | None, hint: str | None, camera_up: np.ndarray) -> np.ndarray | None:
     """[3] the direction that points up, or None if the cloud has no planes that could tell."""
-    axes = main_axes(surfaces[1])
-    if _aligned_share(axes, surfaces[1]) < MIN_ALIGNED_SHARE:
+    axes = main_axes(surfaces.normals)
+    if _aligned_share(axes, surfaces.normals) < MIN_ALIGNED_SHARE:
         return None
     directions = np.vstack([axes, -axes])
     if up is not None:
         nearest = min(directions, key=lambda direction: _lean(direction, up))
         return nearest if _lean(nearest, up) <= MAX_STATED_TILT else None
-    scores = np.array(
-        [
-            sum(WEIGHTS[name] * value for name, value in up_features(*surfaces, direction).items())
-            + _prior(direction, hint, camera_up)
-            for direction in directions
-        ]
-    )
+    scores = up_features(surfaces, axes) @ list(WEIGHTS.values())
+    scores += [_prior(direction, hint, camera_up) for direction in directions]
     rivals = directions[np.argsort(-scores)[: (scores > scores.max() - MIN_MARGIN).sum()]]
-    names = [_nearest_axis(direction) for direction in rivals]
-    if (hint or "z") in names:
-        return rivals[names.index(hint or "z")]
-    if len(rivals) > 1:
+    # A doubt is settled for the usual axis if that is level as it stands, or ahead.
+    usual = hint or "z"
+    for rival in rivals:
+        if _lean(rival, usual) < USUAL_LEAN:
+            return rival
+    first, *others = map(_nearest_axis, rivals)
+    if others and first != usual:
         raise InputError(
-            f"the cloud does not seem to stand along {hint or 'z'}; it may stand along {names[0]} or {names[1]}."
+            f"cannot tell which way the cloud stands: along {first} or along {others[0]}."
             " Pass --up with the axis that points up"
         )
     return rivals[0]
 
 
-def _find_scale(
-    points: np.ndarray, surfaces: tuple[np.ndarray, np.ndarray, float] | None, frame: Frame
-) -> tuple[float, bool]:
-    """Metres in a unit of the file, and whether that is a guess. `frame` stands the cloud upright."""
-    extents = _span(frame.points_from_file(points))
-    height, width = float(extents[2]), float(extents[:2].max())
-    storey, seat, has_ceiling = height, height, False
-    if surfaces is not None and height > 0:
-        local, level = frame.points_from_file(surfaces[0]), np.abs(surfaces[1] @ frame.rotation[2]) > _COS
-        heights, bins = (local[:, 2] - np.quantile(local[:, 2], 0.01)) / height, 50
-        planes = np.flatnonzero(_plane_cover(heights, _cells(local[:, :2], 2 * surfaces[2]), level, bins) > 0.5)
-        has_ceiling = len(planes) > 0 and planes[0] < 0.1 * bins and planes[-1] > 0.9 * bins
-        gap = (np.diff([0, *planes, bins]).max() + 2) / bins
-        storey = height * gap if gap < 0.55 else height
-        raised = heights[level & (heights > 0.1)]
-        seat = height * float(np.median(raised)) if len(raised) else height
+def _is_partial_scan(surfaces: Surfaces, vertical: np.ndarray, width: float) -> bool:
+    """Whether a low cloud is in metres. A scan may stop at table height, but its furniture is as high as ever."""
+    heights, columns, height = _columns(surfaces, vertical)
+    level = np.abs(surfaces.normals @ vertical) > _COS
+    cover = _plane_cover(heights, columns, level, SLICES)
+    if min(cover[:2].max(), cover[-2:].max()) > SLAB_COVER:
+        return False  # a floor and a ceiling: the room is whole
+    raised = heights[level & (heights > 0.2)]
+    furnished = len(raised) > 0 and height * float(np.median(raised)) >= LOWEST_SEAT
+    return (furnished and width >= NARROWEST_SCAN) or (height >= LOWEST_WIDE_SCAN and width >= WIDE_SCAN)
 
-    if height <= TALLEST_ROOM:
-        # A scan may stop at table height. Its furniture is then as high as ever, which a shrunken room's is not.
-        partial = width >= NARROWEST_SCAN and seat >= LOWEST_SEAT and not has_ceiling
-        bare_floor = height <= 0.02 * width
-        if height >= LOWEST_ROOM or partial or bare_floor:
-            return 1.0, False
+
+def _find_scale(points: np.ndarray, surfaces: Surfaces | None, frame: Frame) -> tuple[float, bool]:
+    """Metres in a unit of the file, and whether that is a guess. `frame` stands the cloud upright."""
+    extents, vertical = _span(frame.points_from_file(points)), frame.rotation[2]
+    height, width = float(extents[2]), float(extents[:2].max())
+    storey = height if surfaces is None else _columns(_one_storey(surfaces, vertical), vertical)[2]
     for tall in (height, storey):
-        for scale, least in (PLAIN_UNITS | {1.0: LOWEST_ROOM}).items():
+        for scale, least in PLAIN_UNITS.items():
             if least <= tall * scale <= TALLEST_ROOM:
                 return scale, False
+    if height < LOWEST_ROOM:
+        partial = width >= NARROWEST_SCAN if surfaces is None else _is_partial_scan(surfaces, vertical, width)
+        if partial or height <= FLAT * width:
+            return 1.0, False
     return USUAL_HEIGHT / storey, True
 
 
@@ -315,14 +364,16 @@ def find_frame(
         points = points[np.random.default_rng(0).choice(len(points), SAMPLE_POINTS, replace=False)]
     points = np.asarray(points, dtype=float)
     camera_up = np.zeros(3)
-    if camera_ups is not None and len(camera_ups):
-        # Not normalised: the ups of a phone that is held sideways cancel as it turns.
-        camera_up = np.mean(camera_ups / np.linalg.norm(camera_ups, axis=1, keepdims=True), axis=0)
+    if camera_ups is not None:
+        lengths = np.linalg.norm(camera_ups, axis=1)
+        known = np.isfinite(lengths) & (lengths > 0)
+        # The mean keeps its length, since the ups of a phone that is held sideways cancel as it turns.
+        camera_up = (camera_ups[known] / lengths[known, None]).sum(axis=0) / max(known.sum(), 1)
 
     surfaces = sample_surfaces(points)
-    vertical = None if surfaces is None else _find_vertical(surfaces, up, hint, camera_up)
-    if vertical is not None:
+    if surfaces is not None and (vertical := _find_vertical(surfaces, up, hint, camera_up)) is not None:
         up = up or _nearest_axis(vertical)
-        frame = Frame.levelling(vertical, up) if _lean(vertical, up) > LEVEL_TILT else Frame(up)
+        level = _lean(vertical, up) <= np.clip(_warp(vertical, surfaces.normals), *LEVEL_TILTS)
+        frame = Frame(up) if level else Frame.levelling(vertical, up)
     scale, guessed = _find_scale(points, surfaces, frame) if scale is None else (scale, False)
     return replace(frame, scale=scale), guessed

@@ -1,9 +1,17 @@
+import json
+from dataclasses import asdict, replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
-from quatrope import Scene, Viewpoint
+from quatrope import InputError, Scene, Viewpoint
+from quatrope.answers import make_answer
+from quatrope.evaluation import reference
+from quatrope.metrics.scores import grounding_row
+from quatrope.scenes import Query
 from quatrope.scenes.boxes import aligned_size, corners, iou, turn
 from quatrope.scenes.frames import UP_AXES, Frame
 from quatrope.scenes.layout import Layout
@@ -11,6 +19,7 @@ from quatrope.scenes.layout import Layout
 triples = st.tuples(*[st.floats(-5, 5)] * 3)
 sizes = st.tuples(*[st.floats(0.1, 4)] * 3)
 angles = st.floats(-7, 7)
+tilts = st.tuples(st.floats(-0.6, 0.6), st.floats(-0.6, 0.6), st.just(0.0))
 
 
 def test_iou_of_known_boxes():
@@ -51,3 +60,42 @@ def test_the_layout_is_the_same_however_the_file_placed_the_room(room, angle):
     after = Layout(Scene.from_dict(room), Viewpoint(tuple(turn((1, 1, 1), angle) + shift), 0.5 + angle))
     for name in ("centers", "sizes", "fronts", "sights", "wall_gaps", "eye"):
         np.testing.assert_allclose(getattr(after, name), getattr(before, name), atol=1e-5)
+
+
+@given(st.sampled_from(list(UP_AXES)), tilts, triples)
+def test_a_tilted_frame_leads_back_and_survives_json(up, tilt, point):
+    frame = Frame(up, 0.01, tilt)
+    np.testing.assert_allclose(frame.rotation, Rotation.from_rotvec(tilt).as_matrix() @ UP_AXES[up], atol=1e-9)
+    np.testing.assert_allclose(frame.points_to_file(frame.points_from_file(point)), point, atol=1e-9)
+    np.testing.assert_allclose(Frame.levelling(frame.rotation[2], up).tilt, tilt, atol=1e-9)
+    assert {Frame(**json.loads(json.dumps(asdict(frame))))} == {frame}
+
+
+@pytest.mark.parametrize("tilt", [(0.1, 0.2), (np.nan, 0, 0)])
+def test_a_bad_tilt_is_refused(tilt):
+    with pytest.raises(InputError, match="tilt"):
+        Frame(tilt=tilt)
+
+
+@pytest.mark.parametrize("up", UP_AXES)
+def test_an_answer_in_a_tilted_frame_has_the_corners_that_the_file_has(room, up):
+    level = Scene.from_dict(room)
+    item = replace(level.objects[8], yaw=0.7)
+    scene = Scene("room", [item], Frame(up, 0.01, (0.2, -0.1, 0)))
+    answer = make_answer(scene, np.ones(1))
+    box = answer["candidates"][0]
+    found = box["center"] + corners((0, 0, 0), box["size"]) @ np.transpose(box["rotation"])
+    true = scene.frame.points_to_file(corners(item.center, item.size, 0.7))
+    assert np.linalg.norm(found[:, None] - true, axis=2).min(axis=0).max() < 1e-5
+    assert grounding_row(answer, reference(scene, Query("room", "it", (item.id,))))["acc@0.5"] == 1
+    assert "rotation" not in make_answer(level, np.ones(len(level.objects)))["candidates"][0]
+
+
+@pytest.mark.parametrize("up", ["z", "y"])
+def test_a_viewpoint_is_given_in_the_tilted_file(room, up):
+    level = Scene.from_dict(room)
+    frame = Frame(up, 0.001, (0.4, -0.3, 0))
+    x, y, _ = Frame(up).points_from_file(frame.points_to_file((np.cos(2.5), np.sin(2.5), 0)))
+    viewpoint = Viewpoint(tuple(frame.points_to_file((1, 2, 1.6))), np.arctan2(y, x))
+    before, after = Layout(level, Viewpoint((1, 2, 1.6), 2.5)), Layout(Scene("room", level.objects, frame), viewpoint)
+    np.testing.assert_allclose([after.eye, after.gaze], [before.eye, before.gaze], atol=1e-9)
