@@ -190,6 +190,7 @@ def main() -> None:
     harder = {
         "crops": [cropped(room, rng) for room in rooms for _ in range(given.repeats)],
         "with a ceiling": [with_ceiling(room, rng) for room in rooms],
+        "three storeys": [joined([with_ceiling(room, rng)] * 3, 2, rng) for room in rooms],
     }
     for kind, group in harder.items():
         for name in ("upright", "tilted 17", "y up", "upside down"):

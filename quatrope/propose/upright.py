@@ -7,6 +7,7 @@ are judged last, by the room's height.
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,22 +35,22 @@ MIN_ALIGNED_SHARE = 0.2
 
 # Log odds, fitted by `benchmarks/upright.py --fit`. See `_features`; "flipped" ones are of the opposite direction.
 WEIGHTS = {
-    "floor_cover": 6.6,
-    "floor_share": -10.6,
-    "open_floor": 5.6,
-    "floor_where_open": 5.6,
-    "under_floor": -2.5,
-    "uneven_bottom": 8.6,
-    "flipped_uneven_bottom": -4.2,
-    "wall_feet": 4.3,
-    "low_walls": -1.2,
+    "floor_cover": 6.4,
+    "floor_share": -10.5,
+    "open_floor": 5.1,
+    "floor_where_open": 6.4,
+    "under_floor": -3.0,
+    "uneven_bottom": 7.8,
+    "flipped_uneven_bottom": -5.8,
+    "wall_feet": 4.6,
+    "low_walls": -1.3,
     "flipped_low_walls": -1.4,
     "clutter_height": -11.8,
-    "surface_height": -1.4,
-    "raised_cover": 5.2,
-    "flipped_raised_cover": -6.5,
-    "flipped_largest_raised": 6.3,
-    "slanted_share": -7.5,
+    "surface_height": -1.9,
+    "raised_cover": 4.4,
+    "flipped_raised_cover": -6.0,
+    "flipped_largest_raised": 5.9,
+    "slanted_share": -8.3,
     "narrow_side": 1.8,
     "long_side": 2.2,
 }
@@ -74,7 +75,7 @@ USUAL_HEIGHT = 2.6
 LOWEST_ROOM = 1.8
 LOWEST_SEAT = 0.45
 NARROWEST_SCAN = 1.5
-LOWEST_WIDE_SCAN, WIDE_SCAN = 0.8, 4.0
+WIDE_SCAN = 3.5  # a room's width, however low the scan stops
 # Units that a room's height alone tells, each with the least such height. Under 2 m, centimetres could be inches.
 PLAIN_UNITS = {1.0: LOWEST_ROOM, 0.001: 1.5, 0.01: 2.0}
 
@@ -196,15 +197,16 @@ def _plane_cover(heights: np.ndarray, columns: np.ndarray, level: np.ndarray, sl
 
 
 def _one_storey(surfaces: Surfaces, vertical: np.ndarray) -> Surfaces:
-    """The tallest storey with its floor and ceiling, where three or more slabs divide the cloud. Else all of it."""
+    """The fullest storey with its floor and ceiling, where three or more slabs divide the cloud. Else all of it."""
     (points, normals, step), slices = surfaces, 2 * SLICES
     heights, columns, _ = _columns(surfaces, vertical)
     slabs = np.flatnonzero(_plane_cover(heights, columns, np.abs(normals @ vertical) > _COS, slices) > SLAB_COVER)
     edges = np.array([0, *slabs, slices - 1])
-    gaps = np.diff(edges)
-    if (np.diff(slabs) > 3).sum() < 2 or gaps.max() > 0.55 * slices:
+    if (np.diff(slabs) > 3).sum() < 2 or np.diff(edges).max() > 0.55 * slices:
         return surfaces
-    inside = (heights * slices > edges[gaps.argmax()] - 1.5) & (heights * slices < edges[gaps.argmax() + 1] + 2.5)
+    places = heights * slices
+    low, high = max(pairwise(edges), key=lambda ends: ((places > ends[0] + 1) & (places < ends[1])).sum())
+    inside = (places > low - 1.5) & (places < high + 2.5)
     return Surfaces(points[inside], normals[inside], step) if inside.any() else surfaces
 
 
@@ -318,7 +320,7 @@ def _is_partial_scan(surfaces: Surfaces, vertical: np.ndarray, width: float) -> 
         return False  # a floor and a ceiling: the room is whole
     raised = heights[level & (heights > 0.2)]
     furnished = len(raised) > 0 and height * float(np.median(raised)) >= LOWEST_SEAT
-    return (furnished and width >= NARROWEST_SCAN) or (height >= LOWEST_WIDE_SCAN and width >= WIDE_SCAN)
+    return (furnished and width >= NARROWEST_SCAN) or width >= WIDE_SCAN
 
 
 def _find_scale(points: np.ndarray, surfaces: Surfaces | None, frame: Frame) -> tuple[float, bool]:
