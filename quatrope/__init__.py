@@ -19,6 +19,7 @@ if "_quatrope_command" not in sys.modules:
     from .parsing.parser import Parser, parse
     from .pipelines import GroundingPipeline, pipeline, rerank
     from .processing import QuatRoPEProcessor
+    from .propose.scans import scene_from_frames, scene_from_points
     from .saving import BUNDLED
     from .scenes import (
         Cloud,
@@ -29,7 +30,6 @@ if "_quatrope_command" not in sys.modules:
         read_scene,
         read_scenes,
         scene_from_boxes,
-        scene_from_points,
     )
     from .training.examples import GroundingCollator
 
@@ -63,5 +63,6 @@ __all__ = [
     "read_scenes",
     "rerank",
     "scene_from_boxes",
+    "scene_from_frames",
     "scene_from_points",
 ]

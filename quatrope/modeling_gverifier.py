@@ -28,6 +28,7 @@ from .scenes.layout import Layout
 from .verification.candidates import Evidence, gather, is_plain
 from .verification.evidence import Examiner, Judge
 from .verification.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
+from .verification.guesses import SETTINGS
 from .verification.recognizer import Recognizer, beliefs
 from .verification.verdict import decide, fuse, read_scores, to_probabilities
 from .verification.weigher import Weigher
@@ -200,7 +201,7 @@ class GVerifierModel(SavedModel):
 
     def evidence(self, examiner: Examiner, text: str, target: Entity, chances: np.ndarray) -> Evidence:
         """What the room says of the candidates. `chances` [N] are a selector's."""
-        if self.weigher is None or is_plain(target):
+        if self.weigher is None or is_plain(target) or examiner.names.guesses.mostly:
             return gather(examiner, target, chances)
         return self.weigher.gather(examiner, text, target, chances)
 
@@ -217,7 +218,8 @@ class GVerifierModel(SavedModel):
         examiner = self.examiner(layout, parse, anchor_scores)
         evidence = self.evidence(examiner, text, parse.target, chances)
         if always or evidence.has_relation:
-            chances = softmax(fuse(chances, evidence, self.config.alpha) / self.config.score_temperature)
+            temperature = SETTINGS.temperature if evidence.guessed else self.config.score_temperature
+            chances = softmax(fuse(chances, evidence, self.config.alpha) / temperature)
         return decide(examiner, parse.target, evidence, chances, given)
 
     def rerank(

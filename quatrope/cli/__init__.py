@@ -1,6 +1,7 @@
 """The `quatrope` command. Each subcommand reads and checks its input before it imports torch."""
 
 import io
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may have letters that the terminal lacks
+    logging.basicConfig(format="quatrope: %(message)s")
     from . import commands  # numpy is not needed for --help
 
     try:

@@ -30,27 +30,33 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _frame(parser: ArgumentParser) -> None:
+def _reading(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--up", type=str.lower, choices=("x", "y", "z", "-x", "-y", "-z"), help="the file's axis that points up"
     )
     parser.add_argument("--scale", type=float, help="metres in one unit of the file, such as 0.001")
+    naming = parser.add_mutually_exclusive_group()
+    naming.add_argument("--labels", metavar="A,B,...", help="the names that a scan's objects may get")
+    naming.add_argument(
+        "--no-names", dest="names", action="store_false", help="leave a scan's objects unnamed, and download nothing"
+    )
 
 
 def _one_scene(parser: ArgumentParser) -> None:
     parser.add_argument(
         "scene",
-        help="scene JSON, a CSV of boxes, RoomPlan or ARKitScenes JSON, SpatialLM text, a PLY or a ScanNet folder",
+        help="a cloud, mesh, splat or folder of RGB-D frames; scene JSON or a CSV of boxes; RoomPlan, ARKitScenes,"
+        " SpatialLM or ScanNet files",
     )
     parser.add_argument("--scene-id", help="which scene, where the file has several")
-    _frame(parser)
+    _reading(parser)
 
 
 def _scenes(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scenes", nargs="+", action="extend", required=True, metavar="FILE", help="the rooms, in any supported format"
     )
-    _frame(parser)
+    _reading(parser)
 
 
 def _model(parser: ArgumentParser, required: bool = False) -> None:

@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..hub_datasets.sources import Joiner, placed_queries
 from ..scenes import Query, Scene, Viewpoint, read_scene, read_scenes
 from ..scenes.files import atomic_file
+from ..scenes.frames import Frame
 from ..scenes.queries import check_text
 
 
@@ -21,6 +22,10 @@ def _pipeline(options: Namespace) -> Any:
 
     register()
     return pipeline(options.model, device=options.device)
+
+
+def _reading(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("up", "scale", "names", "labels")}
 
 
 def _keep_inputs(out: str | None, *inputs: str) -> None:
@@ -38,7 +43,7 @@ def _write_page(path: str, *content: Any) -> None:
 def _one_input(options: Namespace) -> dict[str, Any]:
     text, viewpoint = check_text(options.text), Viewpoint.of(options.viewpoint)
     return {
-        "scene": read_scene(options.scene, options.scene_id, up=options.up, scale=options.scale),
+        "scene": read_scene(options.scene, options.scene_id, **_reading(options)),
         "text": text,
         "viewpoint": viewpoint,
     }
@@ -61,20 +66,18 @@ def ask(options: Namespace) -> None:
 
 def scene(options: Namespace) -> None:
     _keep_inputs(options.html, options.scene)
-    frame = {"up": options.up, "scale": options.scale}
     scenes = (
-        [read_scene(options.scene, options.scene_id, **frame)]
+        [read_scene(options.scene, options.scene_id, **_reading(options))]
         if options.scene_id or options.html
-        else read_scenes(options.scene, **frame).values()
+        else read_scenes(options.scene, **_reading(options)).values()
     )
     for each in scenes:
         if options.html:
             _write_page(options.html, each)
-        if (each.frame.up, each.frame.scale) != (options.up or "z", options.scale or 1):
-            print(
-                f"quatrope: read {each.scene_id} with --up {each.frame.up} --scale {each.frame.scale:g}",
-                file=sys.stderr,
-            )
+        frame = each.frame
+        if frame != Frame(options.up or "z", options.scale or 1):
+            tilt = f", levelled by {frame.tilt_degrees:.1f} degrees" if frame.tilt_degrees else ""
+            print(f"quatrope: read {each.scene_id} with --up {frame.up} --scale {frame.scale:g}{tilt}", file=sys.stderr)
         print(json.dumps(each.to_dict()))
 
 
@@ -102,7 +105,7 @@ def _checked_rows(
 
 def predict(options: Namespace) -> None:
     _keep_inputs(options.out, options.queries, *options.scenes)
-    scenes = read_scenes(options.scenes, up=options.up, scale=options.scale)
+    scenes = read_scenes(options.scenes, **_reading(options))
     rows, count, _ = _checked_rows(options, scenes, lambda place, query: None, check_objects=False)
     from ..evaluation import run
 
@@ -112,7 +115,7 @@ def predict(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
-    scenes = read_scenes(options.scenes, up=options.up, scale=options.scale)
+    scenes = read_scenes(options.scenes, **_reading(options))
     truth = options.true_scenes and {
         name: each for name, each in read_scenes(options.true_scenes).items() if name in scenes
     }
@@ -162,7 +165,7 @@ def dataset(options: Namespace) -> None:
     if options.kind == "rooms":
         build = rooms.build_rooms(options.rooms, options.sentences, options.seed)
     else:
-        scenes = read_scenes(options.scenes, up=options.up, scale=options.scale)
+        scenes = read_scenes(options.scenes, **_reading(options))
         if options.kind == "asr":
             build = asr.build_asr(options.source, scenes, _default_parser)
         else:

@@ -40,7 +40,7 @@ QUARTER = math.pi / 2
 
 
 @dataclass
-class _Thing:
+class Thing:
     kind: Kind
     center: tuple[float, float, float]
     size: tuple[float, ...]  # width, depth, height
@@ -56,7 +56,7 @@ class _Thing:
         cos, sin = math.cos(self.facing), math.sin(self.facing)
         return self.center[0] + ahead * cos - aside * sin, self.center[1] + ahead * sin + aside * cos, z
 
-    def hits(self, other: "_Thing") -> bool:
+    def hits(self, other: "Thing") -> bool:
         return all(
             abs(self.center[axis] - other.center[axis]) < 0.43 * (self.extent[axis] + other.extent[axis])
             for axis in range(3)
@@ -69,13 +69,13 @@ def _stock(room_type: str) -> tuple[list[Kind], list[float]]:
     return kinds, [14 if room_type.upper() in kind.rooms else 1 if room_type in kind.rooms else 0.05 for kind in kinds]
 
 
-class _Room:
+class Room:
     def __init__(self, rng: Random) -> None:
         self.rng = rng
         self.type = rng.choices(list(ROOM_TYPES), [weight for weight, _, _ in ROOM_TYPES.values()])[0]
         self.sides = [rng.uniform(*ROOM_TYPES[self.type][1:]) for _ in range(2)]
         self.height = rng.uniform(2.3, 3.0)
-        self.things: list[_Thing] = []
+        self.things: list[Thing] = []
 
     def furnish(self) -> None:
         rng = self.rng
@@ -96,9 +96,9 @@ class _Room:
                     color = rng.choice(PALETTES[kind.palette])
                 if place is None or rng.random() < 0.3:
                     place, last = rng.choice((kind.places[0], *kind.places)), None
-                last = self._add(kind, size, color, place, last) or self._add(kind, size, color, kind.places[-1], None)
+                last = self.add(kind, size, color, place, last) or self.add(kind, size, color, kind.places[-1], None)
 
-    def _add(self, kind: Kind, size: tuple[float, ...], color: str, place: str, last: _Thing | None) -> _Thing | None:
+    def add(self, kind: Kind, size: tuple[float, ...], color: str, place: str, last: Thing | None) -> Thing | None:
         how, _, where = place.partition(" ")
         wanted = {normalize(name) for name in where.split(",")}
         hosts = [thing for thing in self.things if wanted & lineage(normalize(thing.kind.label))]
@@ -116,7 +116,7 @@ class _Room:
                 center, facing = self._by_host(how, host, size)
             else:
                 return None
-            thing = _Thing(kind, center, size, facing, color)
+            thing = Thing(kind, center, size, facing, color)
             within = all(abs(center[axis]) + thing.extent[axis] / 2 < self.sides[axis] / 2 + 0.15 for axis in (0, 1))
             if within and not any(other is not host and thing.hits(other) for other in self.things):
                 self.things.append(thing)
@@ -137,7 +137,7 @@ class _Room:
         z = size[2] / 2 if how == "wall" else max(size[2] / 2, rng.gauss(float(height), 0.17))
         return ((along, back, z) if quarter % 2 else (back, along, z)), quarter * QUARTER
 
-    def _by_host(self, how: str, host: _Thing, size: tuple[float, ...]) -> tuple[tuple[float, float, float], float]:
+    def _by_host(self, how: str, host: Thing, size: tuple[float, ...]) -> tuple[tuple[float, float, float], float]:
         rng = self.rng
         width, depth, height = host.size
         bottom, standing = host.center[2] - height / 2, size[2] / 2
@@ -176,16 +176,16 @@ class _Room:
                 back = (self.sides[quarter % 2] / 2 + 0.04) * (-1 if quarter < 2 else 1)
                 center = (0.0, back, height / 2) if quarter % 2 else (back, 0.0, height / 2)
                 size = (length, rng.uniform(0.05, 0.25), height)
-                self.things.append(_Thing(kinds["wall"], center, size, quarter * QUARTER, paint))
+                self.things.append(Thing(kinds["wall"], center, size, quarter * QUARTER, paint))
         for label, z, chance in (("floor", 0.0, 0.9), ("ceiling", self.height, 0.2)):
             if rng.random() < chance or not self.things:
                 size = (self.sides[1], self.sides[0], rng.uniform(0.02, 0.25))
-                self.things.append(_Thing(kinds[label], (0, 0, z), size, 0, rng.choice(PALETTES[kinds[label].palette])))
+                self.things.append(Thing(kinds[label], (0, 0, z), size, 0, rng.choice(PALETTES[kinds[label].palette])))
 
 
 def generate_room(rng: Random, scene_id: str = "room") -> tuple[Scene, list[str]]:
     """A room, and the name of each object's true colour."""
-    room = _Room(rng)
+    room = Room(rng)
     room.furnish()
     room.enclose()
     rng.shuffle(room.things)

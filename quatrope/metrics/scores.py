@@ -51,6 +51,11 @@ def _f1(matches: np.ndarray) -> float:
     return float(2 * matches[linear_sum_assignment(matches, maximize=True)].sum() / sum(matches.shape))
 
 
+def _hit(row: Mapping[str, float]) -> float | None:
+    """Whether the top candidate is right: by its id or, among a detector's boxes, by its overlap."""
+    return row.get("accuracy", row.get(f"acc@{THRESHOLDS[0]}"))
+
+
 def grounding_row(prediction: Any, reference: Any) -> dict[str, float]:
     """Each measure that this row allows. Accuracy scores the top candidate, and F1 the chosen ids."""
     ranked, targets = _ranked(prediction), _targets(reference)
@@ -86,7 +91,7 @@ def grounding_row(prediction: Any, reference: Any) -> dict[str, float]:
     if known.get("multiple") is not None:
         kind = "multiple" if known["multiple"] else "unique"
         row |= {f"{kind}_{name}": value for name, value in row.items() if name.startswith("acc")}
-    if "accuracy" in row and ranked and "score" in candidates.get(ranked[0], ()):
+    if _hit(row) is not None and ranked and "score" in candidates.get(ranked[0], ()):
         row["confidence"] = candidates[ranked[0]]["score"]
     return row
 
@@ -108,9 +113,9 @@ class Tally:
             self.sums[name] += value
             self.counts[name] += 1
         if "confidence" in row:
-            self.surplus[int(np.clip(row["confidence"] * CALIBRATION_BINS, 0, CALIBRATION_BINS - 1))] += (
-                row["confidence"] - row["accuracy"]
-            )
+            self.surplus[int(np.clip(row["confidence"] * CALIBRATION_BINS, 0, CALIBRATION_BINS - 1))] += row[
+                "confidence"
+            ] - (_hit(row) or 0)
 
     def result(self) -> dict[str, float]:
         means = {name: self.sums[name] / self.counts[name] for name in sorted(self.sums) if name != "confidence"}

@@ -1,6 +1,6 @@
 """Rooms: their type, their files and their geometry. Nothing here imports torch."""
 
-from .arrays import scene_from_boxes, scene_from_points
+from .arrays import scene_from_boxes
 from .queries import Query, Viewpoint
 from .reading import read_scene, read_scenes, to_scene
 from .scene import Cloud, Scene, SceneObject
@@ -14,6 +14,5 @@ __all__ = [
     "read_scene",
     "read_scenes",
     "scene_from_boxes",
-    "scene_from_points",
     "to_scene",
 ]

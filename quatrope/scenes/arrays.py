@@ -1,6 +1,6 @@
-"""Scenes from arrays, as detectors give them: boxes, or points with or without instances."""
+"""Scenes from arrays, as detectors give them: boxes, or points with their instances."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,21 +9,11 @@ import numpy as np
 from ..errors import InputError, located
 from .boxes import bounding_box
 from .frames import Frame
-from .inference import scale_of_boxes, scale_of_cloud, up_of_boxes, up_of_cloud
+from .inference import scale_of_boxes, up_of_boxes
+from .scan import to_array
 from .scene import Cloud, ObjectId, Scene, SceneObject, check_object_count
 
-MAX_POINTS = 20_000_000
 PICTURE_POINTS = 60_000
-
-# Takes a cloud in metres with z up, and finds its objects in the same frame.
-Detector = Callable[[Cloud], Sequence[SceneObject]]
-
-
-def _array(values: Any, name: str) -> np.ndarray:
-    array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must be an array of numbers")
-    return array
 
 
 def _each(count: int, **columns: Any) -> list[dict[str, Any]]:
@@ -82,7 +72,7 @@ def scene_from_boxes(
     scale: float | None = None,
 ) -> Scene:
     """`boxes` [N, 6 or 7] hold a centre, a full size and optionally a yaw. Ids are by default the rows."""
-    boxes = _array(boxes, "boxes")
+    boxes = to_array(boxes, "boxes")
     check_object_count(len(boxes) if boxes.ndim else 0)
     if boxes.ndim != 2 or boxes.shape[1] not in (6, 7):
         raise InputError(f"boxes must have the shape [N, 6] or [N, 7], not {list(boxes.shape)}")
@@ -97,93 +87,49 @@ def scene_from_boxes(
     return settle_boxes(scene_id, objects, up, scale)
 
 
-def _colors(colors: Any, count: int) -> np.ndarray:
-    """[P, 3] from 0 to 255. Floats up to 1, and 16-bit values, are scaled."""
-    colors = _array(colors, "colors")
-    if colors.shape != (count, 3):
-        raise InputError(f"colors must have the shape [{count}, 3], not {list(colors.shape)}")
-    if colors.dtype == np.uint8:
-        return colors
-    most = np.nanmax(colors)
-    factor = 255 if colors.dtype.kind == "f" and most <= 1 else 255 / 65535 if most > 255 else 1
-    return np.nan_to_num(colors * np.float32(factor)).clip(0, 255).round().astype(np.uint8)
-
-
-def _members(instances: np.ndarray, count: int) -> tuple[list[int], list[np.ndarray]]:
-    """The id of each instance, and the indices of its points."""
+def instance_members(instances: np.ndarray, finite: np.ndarray) -> dict[int, np.ndarray]:
+    """By the id of each instance, its rows among the `finite` [P] points. `instances` are ids [P] or masks [N, P]."""
+    count = len(finite)
     if instances.ndim == 2 and instances.shape[1] == count:
         check_object_count(len(instances))
-        return list(range(len(instances))), [np.flatnonzero(mask > 0.5) for mask in instances]
-    if instances.shape != (count,):
+        ids, members = list(range(len(instances))), [np.flatnonzero(mask > 0.5) for mask in instances]
+    elif instances.shape == (count,):
+        order = np.argsort(instances, kind="stable")
+        order = order[instances[order] >= 0]
+        numbers, starts = np.unique(instances[order], return_index=True)
+        check_object_count(len(numbers))
+        ids, members = [int(each) for each in numbers], np.split(order, starts[1:])
+    else:
         raise InputError(f"instances must be ids [{count}] or masks [N, {count}], not {list(instances.shape)}")
-    order = np.argsort(instances, kind="stable")
-    order = order[instances[order] >= 0]
-    ids, starts = np.unique(instances[order], return_index=True)
-    check_object_count(len(ids))
-    return [int(each) for each in ids], np.split(order, starts[1:])
+    places = np.cumsum(finite) - 1
+    found = {number: places[rows[finite[rows]]] for number, rows in zip(ids, members, strict=True)}
+    if empty := [number for number, rows in found.items() if not len(rows)]:
+        raise InputError(f"instance {empty[0]} has no points; leave it out")
+    return found
 
 
-def scene_from_points(
-    points: Any,
-    instances: Any = None,
+def objects_from_members(
+    cloud: Cloud,
+    members: Mapping[int, np.ndarray],
     labels: Sequence[str] | Mapping[int, str] | None = None,
-    *,
-    colors: Any = None,
     ids: Sequence[ObjectId] | None = None,
     scores: Any = None,
     features: Any = None,
-    detector: Detector | None = None,
-    scene_id: str = "scene",
-    up: str | None = None,
-    scale: float | None = None,
-) -> Scene:
-    """A scene from `points` [P, 3]. Points that are not finite, which scanners write for a miss, are left out.
+) -> list[SceneObject]:
+    """The box and the mean colour of each of `instance_members`, with what else is given of it."""
+    names = [labels.get(number) for number in members] if isinstance(labels, Mapping) else labels
+    columns, objects = _each(len(members), id=ids, label=names, score=scores, features=features), []
+    for (number, rows), fields in zip(members.items(), columns, strict=True):
+        center, size = bounding_box(cloud.points[rows])
+        color = None if cloud.colors is None else cloud.colors[rows].mean(axis=0).round()
+        box = {"id": number, "center": center.round(6), "size": size.round(6), "color": color}
+        objects.append(SceneObject.from_dict(box | fields))
+    return objects
 
-    Args:
-        instances: an id for each point [P], negative for none; or masks [N, P]. Without them, `detector` finds the
-            objects, and by default that is `propose`.
-        labels, ids, scores, features: one for each instance, in the order of the masks or of rising ids. `labels` may
-            instead map an id to its label.
-    """
-    points = _array(points, "points")
-    if points.ndim != 2 or points.shape[1] != 3:
-        raise InputError(f"points must have the shape [P, 3], not {list(points.shape)}")
-    if len(points) > MAX_POINTS:
-        raise InputError(f"there are {len(points):,} points, and the limit is {MAX_POINTS:,}; thin the cloud")
-    finite = np.isfinite(points).all(axis=1)
-    if not finite.any():
-        raise InputError("the scan has no points, and so no objects")
-    colors = None if colors is None else _colors(colors, len(points))
-    shown = np.flatnonzero(finite)
-    shown = (
-        shown if len(shown) <= PICTURE_POINTS else np.random.default_rng(0).choice(shown, PICTURE_POINTS, replace=False)
-    )
-    sample = points[shown].astype(float)
-    frame = Frame(up or up_of_cloud(sample), 1.0 if scale is None else scale)
-    if scale is None:
-        frame = Frame(frame.up, scale_of_cloud(frame.points_from_file(sample)))
-    picture = Cloud(frame.points_from_file(sample), None if colors is None else colors[shown])
 
-    if instances is None or detector is not None:
-        from .proposer import propose  # scipy is slow to import
-
-        cloud = Cloud(frame.points_from_file(points[finite]), None if colors is None else colors[finite])
-        return Scene(scene_id, (detector or propose)(cloud), frame, picture)
-
-    numbers, members = _members(_array(instances, "instances"), len(points))
-    names = [labels.get(number) for number in numbers] if isinstance(labels, Mapping) else labels
-    objects = []
-    for number, rows, fields in zip(
-        numbers, members, _each(len(numbers), id=ids, label=names, score=scores, features=features), strict=True
-    ):
-        rows = rows[finite[rows]]
-        if not len(rows):
-            raise InputError(f"instance {number} has no points; leave it out")
-        center, size = bounding_box(frame.points_from_file(points[rows]))
-        color = None if colors is None else colors[rows].mean(axis=0).round()
-        objects.append(
-            SceneObject.from_dict(
-                {"id": number, "center": center.round(6), "size": size.round(6), "color": color} | fields
-            )
-        )
-    return Scene(scene_id, objects, frame, picture)
+def picture_cloud(cloud: Cloud) -> Cloud:
+    """As many of the points as a picture shows."""
+    if len(cloud.points) <= PICTURE_POINTS:
+        return cloud
+    rows = np.random.default_rng(0).choice(len(cloud.points), PICTURE_POINTS, replace=False)
+    return Cloud(cloud.points[rows], None if cloud.colors is None else cloud.colors[rows])

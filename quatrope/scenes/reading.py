@@ -1,23 +1,29 @@
 """Any supported file, or value, as scenes."""
 
+from __future__ import annotations
+
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, located
-from .arrays import Detector, settle_boxes
+from ..propose import scans
+from .arrays import settle_boxes
 from .files import PathLike, json_records, open_text
 from .formats.box_table import read_box_table
 from .formats.oriented import is_arkitscenes, is_roomplan, read_arkitscenes, read_roomplan
-from .formats.ply import read_ply, read_scannet
+from .formats.ply import read_scannet
+from .formats.scans import is_scan
 from .formats.spatiallm import ENTITY, read_spatiallm
 from .frames import Frame
 from .scene import Scene
 
 SUPPORTED = (
-    "scene JSON or JSONL, a CSV of boxes, RoomPlan or ARKitScenes JSON, SpatialLM text, a PLY, or a ScanNet scan folder"
+    "scene JSON or JSONL, a CSV of boxes, RoomPlan or ARKitScenes JSON, SpatialLM text, a ScanNet scan folder,"
+    " a cloud or mesh (PLY, OBJ, GLB, PCD, LAS, XYZ, NPY), or a folder of RGB-D frames"
 )
 BUILT_SCENES = "scenes.jsonl"
 
@@ -28,20 +34,23 @@ def _from_record(record: Any, name: str, up: str | None, scale: float | None) ->
     if isinstance(record, dict) and is_arkitscenes(record):
         return read_arkitscenes(record, name, Frame(up or "z", scale or 1.0))
     scene = Scene.from_dict(record, name)
-    return settle_boxes(scene.scene_id, scene.objects, up or "z", scale, stated_metres=True)
+    if scene.keeps_frame:  # it is in metres with z up already
+        return scene
+    settled = settle_boxes(scene.scene_id, scene.objects, up or "z", scale, stated_metres=True)
+    return replace(settled, appearance_encoder=scene.appearance_encoder)
 
 
-def _read(path: Path, up: str | None, scale: float | None, detector: Detector | None) -> Iterator[Scene]:
-    suffix = path.suffix.lower()
-    if path.is_dir():
+def _read(path: Path, options: scans.ScanOptions) -> Iterator[Scene]:
+    suffix, up, scale = path.suffix.lower(), options.up, options.scale
+    if is_scan(path):
+        yield scans.read_scan_scene(path, options)
+    elif path.is_dir():
         if (path / BUILT_SCENES).exists():
-            yield from _read(path / BUILT_SCENES, up, scale, detector)
+            yield from _read(path / BUILT_SCENES, options)
         else:
             yield from map(read_scannet, sorted({mesh.parent for mesh in path.glob("*/*_vh_clean_2.ply")}) or [path])
     elif not path.exists():
         raise InputError(f"{path}: no such file")
-    elif suffix == ".ply":
-        yield read_ply(path, up=up, scale=scale, detector=detector)
     elif suffix in (".csv", ".tsv"):
         yield from read_box_table(path, up, scale)
     elif suffix == ".txt":
@@ -62,19 +71,23 @@ def read_scenes(
     *,
     up: str | None = None,
     scale: float | None = None,
-    detector: Detector | None = None,
+    names: bool = True,
+    labels: Iterable[str] | None = None,
+    detector: scans.Detector | None = None,
 ) -> dict[str, Scene]:
     """All the scenes in one or several files, by id.
 
     Args:
         up: the file's axis that points up, such as "y", for formats that state none.
         scale: the metres in one of the file's units.
+        names: whether to name the objects of a raw scan, which downloads an image-text model.
+        labels: the names to choose among; by default, the catalogue's.
         detector: finds the objects in a point cloud, in place of the built-in proposer.
     """
-    Frame(up or "z", 1.0 if scale is None else scale)
+    options = scans.ScanOptions(up, scale, names, labels, detector)
     scenes: dict[str, Scene] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        for number, scene in enumerate(_read(Path(path), up, scale, detector), 1):
+        for number, scene in enumerate(_read(Path(path), options), 1):
             if scenes.setdefault(scene.scene_id, scene) != scene:
                 raise InputError(f"{path}, scene {number}: the scene id {scene.scene_id!r} is repeated")
         if not scenes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 import re
 from array import array
@@ -57,6 +58,39 @@ def _to_features(value: Any, name: str) -> Sequence[float]:
     return array("f", np.asarray(numbers, np.float32).tobytes())
 
 
+def to_label(value: Any, name: str) -> str:
+    if not isinstance(value, str) or len(value) > MAX_LABEL_CHARACTERS:
+        raise InputError(f"{name} must be text of at most {MAX_LABEL_CHARACTERS} characters: {value!r:.40}")
+    return value.strip()
+
+
+def _to_label_scores(value: Any) -> dict[str, float]:
+    """The likeliest first. A null, as a table of scenes has for a name that another object has, is left out."""
+    if not isinstance(value, Mapping):
+        raise InputError(f"label_scores must map names to probabilities, not {value!r:.40}")
+    scores = {
+        to_label(name, "a name in label_scores"): to_number(score, f"the label score of {name!r:.40}")
+        for name, score in value.items()
+        if score is not None
+    }
+    if not all(name and 0 <= score <= 1 for name, score in scores.items()):
+        raise InputError("label_scores must map names to probabilities from 0 to 1; divide counts by their sum")
+    return dict(sorted(scores.items(), key=lambda item: -item[1]))
+
+
+def _to_appearance(value: Any) -> str:
+    """An embedding's direction, as signed bytes in base64: a sixth the length of its numbers in JSON."""
+    if not isinstance(value, str):
+        vector = np.array(_to_features(value, "appearance"))
+        value = base64.b64encode((vector * 127 / (np.abs(vector).max() or 1)).round().astype(np.int8)).decode()
+    try:
+        if not any(base64.b64decode(value, validate=True)):
+            raise ValueError
+    except ValueError:
+        raise InputError("appearance must be a list of numbers, or signed bytes in base64, and not all zero") from None
+    return value
+
+
 def to_id(value: Any, name: str = "id") -> ObjectId:
     if isinstance(value, str) and value.strip():
         return value
@@ -84,6 +118,9 @@ class SceneObject:
     `facing` is the heading of its front. `color` is RGB from 0 to 255. `features` describes it in place of, or
     beside, its label. `image_features` and `edge_features` (the vectors of its nearest neighbours, end to end) are
     read by the Chat-Scene and 3DGraphLLM layouts only.
+
+    `score` is a detector's confidence that this is an object. Where the label is a guess, `label_scores` has the
+    probability of each name, and the likeliest stands in for a missing label. `appearance` is an image embedding.
     """
 
     id: ObjectId
@@ -97,6 +134,8 @@ class SceneObject:
     features: Sequence[float] | None = None
     image_features: Sequence[float] | None = None
     edge_features: Sequence[float] | None = None
+    label_scores: Mapping[str, float] | None = field(default=None, hash=False)
+    appearance: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         clean: dict[str, Any] = {
@@ -109,9 +148,12 @@ class SceneObject:
         if max(map(abs, clean["center"] + clean["size"])) > MAX_METRES:
             raise InputError(f"center and size must lie within {MAX_METRES:g} m")
         if self.label is not None:
-            if not isinstance(self.label, str) or len(self.label) > MAX_LABEL_CHARACTERS:
-                raise InputError(f"label must be text of at most {MAX_LABEL_CHARACTERS} characters: {self.label!r:.40}")
-            clean["label"] = self.label.strip() or None
+            clean["label"] = to_label(self.label, "label") or None
+        if self.label_scores is not None:
+            clean["label_scores"] = _to_label_scores(self.label_scores) or None
+            clean["label"] = clean.get("label") or next(iter(clean["label_scores"] or ()), None)
+        if self.appearance is not None:
+            clean["appearance"] = _to_appearance(self.appearance)
         if self.color is not None:
             clean["color"] = to_vector(self.color, "color")
             if min(clean["color"]) < 0 or max(clean["color"]) > 255:
@@ -128,6 +170,13 @@ class SceneObject:
     def from_dict(cls, value: Any) -> SceneObject:
         record = to_record(value, "an object", ("id", "center", "size"))
         return cls(**{item.name: record[item.name] for item in fields(cls) if item.name in record})
+
+    def appearance_vector(self) -> np.ndarray | None:
+        """`appearance` as a unit vector."""
+        if self.appearance is None:
+            return None
+        vector = np.frombuffer(base64.b64decode(self.appearance), np.int8).astype(np.float32)
+        return vector / np.linalg.norm(vector)
 
     def to_dict(self) -> dict[str, Any]:
         record = {"id": self.id, "label": self.label} | vars(self)
@@ -148,12 +197,18 @@ class Cloud:
 
 @dataclass(frozen=True)
 class Scene:
-    """A room. `frame` leads back to the axes and units of the file that it came from; `cloud` is for the picture."""
+    """A room. `frame` leads back to the axes and units of the file that it came from; `cloud` is for the picture.
+
+    `appearance_encoder` names the model that made the objects' `appearance`. With `keeps_frame`, as a scan's scene has,
+    `to_dict` holds the frame too, so that the saved scene answers in the scan's own axes and units.
+    """
 
     scene_id: str
     objects: Sequence[SceneObject]
     frame: Frame = field(default_factory=Frame)
     cloud: Cloud | None = field(default=None, compare=False, repr=False)
+    appearance_encoder: str | None = None
+    keeps_frame: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         check_object_count(len(self.objects))
@@ -186,10 +241,23 @@ class Scene:
         for number, item in enumerate(record["objects"], 1):
             with located(f"object {number}"):
                 objects.append(SceneObject.from_dict(item))
-        return cls(str(to_id(record.get("scene_id", default_id), "scene_id")).strip(), objects)
+        scene_id = str(to_id(record.get("scene_id", default_id), "scene_id")).strip()
+        encoder = to_label(record.get("appearance_encoder", ""), "appearance_encoder")
+        frame = _to_frame(record["scan_frame"]) if "scan_frame" in record else None
+        return cls(scene_id, objects, frame or Frame(), None, encoder or None, keeps_frame=frame is not None)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"scene_id": self.scene_id, "objects": [item.to_dict() for item in self.objects]}
+        record: dict[str, Any] = {"scene_id": self.scene_id}
+        if self.appearance_encoder:
+            record["appearance_encoder"] = self.appearance_encoder
+        if self.keeps_frame and self.frame != Frame():
+            record["scan_frame"] = {"up": self.frame.up, "scale": self.frame.scale, "tilt": list(self.frame.tilt)}
+        return record | {"objects": [item.to_dict() for item in self.objects]}
+
+
+def _to_frame(value: Any) -> Frame:
+    record = to_record(value, "scan_frame", ("up", "scale", "tilt"))
+    return Frame(str(record["up"]), to_number(record["scale"], "scale"), to_vector(record["tilt"], "tilt"))
 
 
 def check_object_count(count: int) -> None:

@@ -38,7 +38,9 @@ def turned(scene: Scene, viewpoint: Viewpoint | None, angle: float) -> tuple[Sce
     ]
     if viewpoint is not None:
         position = tuple(turn(scene.frame.points_from_file(viewpoint.position), angle))
-        viewpoint = Viewpoint(position, None if viewpoint.facing is None else viewpoint.facing + angle)
+        viewpoint = Viewpoint(
+            position, None if viewpoint.facing is None else scene.frame.heading_from_file(viewpoint.facing) + angle
+        )
     return Scene(scene.scene_id, objects), viewpoint
 
 

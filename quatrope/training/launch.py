@@ -19,6 +19,7 @@ from .loop import Task, make_accelerator, train
 from .parsing import ParseTask
 from .recipe import Recipe, recipe_from_arguments
 from .recognizing import RecognizeTask
+from .segmenting import SegmentTask
 from .stream import hold_out
 from .verifying import VerifyTask
 from .weighing import WeighTask
@@ -61,6 +62,8 @@ def make_task(recipe: Recipe, accelerator: Accelerator) -> Task:
     torch.manual_seed(recipe.seed)
     if recipe.task == "parse":
         return ParseTask(recipe)
+    if recipe.task == "segment":
+        return SegmentTask(recipe)
     if recipe.task == "verify":
         return VerifyTask(recipe, rows, held_out)
     if recipe.task == "recognize":

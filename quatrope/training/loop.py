@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from ..errors import InputError
 from ..hardware import best_device, fast_dtype
 from .checkpoints import Checkpoints, whole_weights
+from .optimizers import make_optimizer
 from .recipe import Recipe
 
 
@@ -80,9 +81,7 @@ def train(
     task: Task, recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints
 ) -> tuple[dict[str, Tensor], dict[str, float]]:
     """Train, or resume. Returns the weights, which only the main process is sure to have, and the last validation."""
-    learning = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(learning, recipe.learning_rate, betas=(0.9, 0.98), weight_decay=recipe.weight_decay)
-    model, optimizer = accelerator.prepare(task.model.train(), optimizer)
+    model, optimizer = accelerator.prepare(task.model.train(), make_optimizer(task.model, recipe))
     start = checkpoints.resume(model, optimizer.optimizer)
     accelerator.init_trackers("quatrope", {key: str(value) for key, value in recipe.model_dump().items()})
     share = recipe.batch_size // accelerator.num_processes

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError,
 from ..configuration import GVerifierConfig, QuatRoPEConfig
 from ..errors import InputError
 from ..parsing.tagger import TaggerConfig
+from ..propose.segmenter import SegmenterConfig
 from ..relations import RELATIONS, VIEWS
 from ..scenes.files import open_text
 
@@ -33,7 +34,7 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    task: Literal["select", "generate", "verify", "recognize", "weigh", "parse"] = "select"
+    task: Literal["select", "generate", "verify", "recognize", "weigh", "parse", "segment"] = "select"
     out: str
 
     model: str | None = None
@@ -62,6 +63,7 @@ class Recipe(BaseModel):
     steps: int | None = Field(None, gt=0)
     batch_size: int = Field(32, gt=0)
     micro_batch_size: int = Field(16, gt=0)
+    optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(0.01, ge=0)
     clip: float = Field(1.0, gt=0)
@@ -102,9 +104,10 @@ class Recipe(BaseModel):
             raise ValueError(f"repeats needs a number for each of the {len(self.queries)} files of queries")
         if self.validation_rooms and self.validation_queries:
             raise ValueError("give validation_rooms or validation_queries, not both")
-        if self.task == "parse" and self.generated < 1:
-            raise ValueError("the parser learns from generated sentences only")
-        settings: Any = {"verify": GVerifierConfig, "parse": TaggerConfig}.get(self.task, QuatRoPEConfig)
+        if self.task in ("parse", "segment") and self.generated < 1:
+            raise ValueError(f"the {self.task} task learns from generated data only")
+        configs = {"verify": GVerifierConfig, "parse": TaggerConfig, "segment": SegmenterConfig}
+        settings: Any = configs.get(self.task, QuatRoPEConfig)
         if unknown := set(self.config) - set(inspect.signature(settings.__init__).parameters):
             raise ValueError(f"config.{min(unknown)}: unknown key")
         if unknown := set(self.relations or ()) - (set(RELATIONS) - set(VIEWS) | {"color"}):

@@ -9,6 +9,7 @@ from ..lexicon import UNNAMED
 from ..parsing.tree import NOT, Entity, Relation
 from ..relations import SIZES, measure
 from .evidence import MAX_GROUP, Examiner, Finding, top_rows
+from .guesses import SETTINGS
 
 NAME_DOUBT = 0.01
 # The weight of an object that has the size of the target's kind, but another label.
@@ -25,6 +26,7 @@ class Evidence:
 
     `group` [R] says how far each is of the target's kind, and `weighed` [R] is a weigher's likelihood.
     `by_looks` marks a target that has no name, and is told by its colour or by its size alone.
+    `guessed` marks a room whose names are a model's.
     """
 
     rows: np.ndarray
@@ -33,6 +35,7 @@ class Evidence:
     name_fits: np.ndarray
     findings: list[Finding]
     by_looks: bool = False
+    guessed: bool = False
     weighed: np.ndarray | None = None
 
     @property
@@ -48,6 +51,8 @@ class Evidence:
 
     @property
     def likelihood(self) -> np.ndarray:
+        if self.guessed:
+            return (self.named + SETTINGS.doubt) * self.support**SETTINGS.support_power
         return (self.named + NAME_DOUBT) * self.support if self.weighed is None else self.weighed
 
 
@@ -81,15 +86,18 @@ def gather(examiner: Examiner, target: Entity, chances: np.ndarray, rivals: np.n
     name_fits = examiner.names.fits(target.name)
     named = examiner.names.named(target.name, target.plural)
     sized = examiner.names.size_fits(target.name)
-    favoured = chances / chances.max()
+    favoured, guesses = chances / chances.max(), examiner.names.guesses
     colored = any(word in COLOR_WORDS for word in target.attributes) and not np.isnan(examiner.layout.colors).all()
     plain = is_plain(target)
     by_looks = plain or (target.name in UNNAMED and colored)
     if named is None:
         named = np.where(np.isnan(name_fits), 1.0, 0.3) * (0.05 + 0.95 * sized)
+        named = named * guesses.priors
         group = named * favoured**0.3
+    elif guesses.mostly:
+        group = named
     else:
-        named = np.maximum(named, np.where(np.isnan(name_fits), 2, 1) * MISLABELLED * sized)
+        named = np.maximum(named, np.where(np.isnan(name_fits), 2, 1) * MISLABELLED * sized * guesses.priors)
         group = named if target.name not in UNNAMED or plain else named * favoured**0.3
     rows = np.union1d(
         top_rows(chances, examiner.num_candidates),
@@ -104,4 +112,4 @@ def gather(examiner: Examiner, target: Entity, chances: np.ndarray, rivals: np.n
     group = (group + 1e-6) / (group.max() + 1e-6)
     examiner.look(group * (group > 0.3))
     findings = examiner.examine(target, rows, group[rows], top=True)
-    return Evidence(rows, named[rows], group[rows], name_fits, findings, by_looks)
+    return Evidence(rows, named[rows], group[rows], name_fits, findings, by_looks, guesses.mostly)

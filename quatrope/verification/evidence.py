@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..colors import COLOR_WORDS, color_fit
+from ..colors import COLOR_WORDS, color_fit, sigmoid
 from ..lexicon import UNNAMED, area_of
 from ..parsing.tree import NOT, Entity, Relation
 from ..relations import (
@@ -40,6 +40,7 @@ COLOR_DOUBT = 0.1
 # A colour's weight is raised to this power where no name is given, since it then has to single out one of a whole room.
 UNNAMED_COLOR = 3
 EVEN_SHAPES = ("square", "round", "circular", "cube")
+MATERIALS = ("wood", "wooden")  # colour words that say more than a colour
 LONG_SHAPES = ("rectangular", "rectangle", "oblong", "oval")
 # After an anchor, these may be meant of the target: "the chair at the table closest to the door".
 COMPARING = ("closest", "farthest", *SIDES, "middle", "end", "corner", "center")
@@ -146,7 +147,7 @@ class Examiner:
 
         Colours and pair relations narrow the group first. Orderings then compare what is left of it.
         """
-        findings = self.colors(entity, rows, group) + self._shapes(entity, rows)
+        findings = self.colors(entity, rows, group) + self._shapes(entity, rows) + self._looks(entity, rows, group)
         for finding in findings:
             group = group * finding.weight
         sight = self.sight
@@ -212,6 +213,17 @@ class Examiner:
         even = np.where(flat, sides[:, 1] / sides[:, 2], footprint[:, 0] / footprint[:, 1])
         words = [word for word in entity.attributes if word in EVEN_SHAPES + LONG_SHAPES]
         return [Finding(word, weight=0.1 + (even**3 if word in EVEN_SHAPES else 1 - even**2)) for word in words[:1]]
+
+    def _looks(self, entity: Entity, rows: np.ndarray, group: np.ndarray) -> list[Finding]:
+        """Words that only a picture can bear out, such as "striped". They sway a choice and are never false."""
+        findings, guesses = [], self.names.guesses
+        for said in entity.attributes if guesses.seen.any() else ():
+            word = said.removeprefix(NOT)
+            if word not in COLOR_WORDS or word in MATERIALS:
+                fits = guesses.attribute_fit(word, entity.name if entity.name not in UNNAMED else "object")[rows]
+                fits = (fits - np.average(fits, weights=group + 1e-9)) * (-1 if said.startswith(NOT) else 1)
+                findings.append(Finding(said, weight=_hedged(sigmoid(fits), group, COLOR_DOUBT)))
+        return findings
 
     def colors(self, entity: Entity, rows: np.ndarray, group: np.ndarray) -> list[Finding]:
         words = [word for word in entity.attributes if word in COLOR_WORDS]

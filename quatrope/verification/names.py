@@ -8,6 +8,7 @@ import numpy as np
 from ..lexicon import ALIKE, EXACT, UNNAMED, kinds_of, match, usual_size
 from ..scenes.boxes import sorted_sides
 from ..scenes.layout import STRUCTURE, Layout
+from .guesses import SETTINGS, guesses_of
 
 NAME_SHARPNESS = 4
 # What a related label keeps in a room that has the very name, and "book" where "books" is said and is a label too.
@@ -38,9 +39,11 @@ def _kind_fits(name: str, kinds: tuple[str, ...]) -> np.ndarray:
 
 
 class Names:
-    """Without `beliefs`, every label is taken at its word."""
+    """Without `beliefs` or `label_scores`, every label is taken at its word."""
 
     def __init__(self, layout: Layout, beliefs: Beliefs | None = None) -> None:
+        self.guesses = guesses_of(layout)
+        beliefs = None if self.guesses.mostly else beliefs  # the namer's own doubts are better than a recognizer's
         self.layout, self.beliefs = layout, beliefs
         self.unreliable = beliefs.unreliable if beliefs else 0.0
         self.doubts = beliefs.doubts if beliefs else np.zeros(len(layout))
@@ -79,7 +82,10 @@ class Names:
 
     def _weights(self, name: str, plural: bool) -> np.ndarray | None:
         fits, hidden = np.fmax(self.fits(name), 0), self.mislabelled(name)
-        if fits.max() < ALIKE and hidden.max() < LIKELY:
+        guesses, guessed = self.guesses, np.zeros(len(fits))
+        if name not in UNNAMED:
+            fits, guessed = fits * ~guesses.guessed, guesses.probability(name)
+        if fits.max() < ALIKE and hidden.max() < LIKELY and guessed @ guesses.priors < SETTINGS.absent:
             return None
         weights = fits**NAME_SHARPNESS
         if name not in UNNAMED:
@@ -88,7 +94,8 @@ class Names:
                 weights *= np.where(exact, 1, INEXACT)
             if plural and (exact & self.layout.plural).any():
                 weights *= np.where(exact & ~self.layout.plural, SINGULAR, 1)
-            weights = weights * (1 - 0.95 * self.doubts) + hidden
+            weights = np.maximum(weights * (1 - 0.95 * self.doubts) + hidden, guessed**SETTINGS.name_power)
+        weights = weights * guesses.priors**SETTINGS.score_power
         # One box under several labels is one object, and the label that fits best stands for it.
         for rows in self.layout.duplicates:
             weights[np.delete(rows, weights[rows].argmax())] *= 0.01

@@ -44,6 +44,9 @@ def _fitted(relation: Relation, rows: np.ndarray, names: Names) -> bool:
 def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
     """Why nothing fits, or None. What cannot be checked is never a reason."""
     layout, best_name = names.layout, np.nanmax(evidence.name_fits, initial=0)
+    if names.guesses.mostly:
+        # A false relation or colour may only show that an anchor was misnamed, or that a box is loose.
+        return f"the room has no {target.name}" if names.named(target.name, target.plural) is None else None
     if names.unreliable > 0.5 and kind_of(target.name):
         # Among guessed labels, a false relation only shows that its anchor was mislabelled.
         absent = best_name < BROADER and names.mislabelled(target.name).sum() < UNLIKELY

@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..parsing.tree import NOT, Entity, Relation
 from .candidates import Evidence
 from .evidence import Examiner, Finding
+from .guesses import SETTINGS
 from .refusal import refusal
 from .wording import stated
 
@@ -48,6 +49,8 @@ def _overlooked(finding: Finding) -> bool:
 
 def fuse(chances: np.ndarray, evidence: Evidence, alpha: float) -> np.ndarray:
     """[N] Eq. 4, with both scores as logarithms relative to their best (as its Eq. 9 reads them)."""
+    if evidence.guessed:
+        alpha = 1 - SETTINGS.selector_share
     if evidence.by_looks:
         alpha **= 0.15  # looks are measured better than a selector guesses them, so it only settles near ties
     elif any(_overlooked(finding) for finding in evidence.findings):

@@ -10,7 +10,7 @@ import numpy as np
 from plyfile import PlyData, PlyElementParseError, PlyParseError
 
 from ...errors import InputError, located
-from ..arrays import scene_from_points
+from ..arrays import instance_members, objects_from_members, picture_cloud
 from ..files import PathLike, json_records, open_text
 from ..scan import MAX_POINTS, Scan
 from ..scene import Cloud, Scene, to_record, to_vector
@@ -107,19 +107,6 @@ def read_ply_scan(path: Path) -> Scan:
     return sample_meshes(_textured(mesh, vertex, face, textures) if textures else [mesh])
 
 
-def read_cloud(path: PathLike) -> tuple[Cloud, np.ndarray | None]:
-    """The points as the file has them, and their instance ids where it has those."""
-    with located(path):
-        scan = scan_from_fields(by_name(_elements(path)["vertex"].data))
-    return Cloud(scan.points, scan.colors), scan.instances
-
-
-def read_ply(path: PathLike, **options: Any) -> Scene:
-    cloud, instances = read_cloud(path)
-    with located(path):
-        return scene_from_points(cloud.points, instances, colors=cloud.colors, scene_id=Path(path).stem, **options)
-
-
 def _scan_file(folder: Path, pattern: str) -> Path:
     found = sorted(folder.glob(pattern), key=lambda path: len(path.name))
     if not found:
@@ -157,6 +144,7 @@ def read_scannet(folder: Path) -> Scene:
         masks = np.array([np.isin(segments, list(members)) for members in unique]).reshape(len(unique), len(points))
         kept = [group for group, mask in zip(unique.values(), masks, strict=True) if mask.any()]
         ids, labels = ([group[name] for group in kept] for name in ("objectid", "label"))
-        return scene_from_points(
-            points, masks[masks.any(axis=1)], labels, colors=colors_of(vertex), ids=ids, scene_id=scan, up="z", scale=1
-        )
+        finite, colors = np.isfinite(points).all(axis=1), colors_of(vertex)
+        cloud = Cloud(points[finite], None if colors is None else colors[finite])
+        objects = objects_from_members(cloud, instance_members(masks[masks.any(axis=1)], finite), labels, ids)
+        return Scene(scan, objects, cloud=picture_cloud(cloud))

@@ -1,0 +1,2 @@
+def checked_scale(scan, frame, guessed):
+    return frame.scale

@@ -1,0 +1,196 @@
+"""Scenes from raw scans: a file, points, or RGB-D frames. torch is imported only once there is work for it."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, located
+from ..lexicon import normalize
+from ..scenes.arrays import instance_members, objects_from_members, picture_cloud
+from ..scenes.formats.rgbd import scan_from_frames
+from ..scenes.formats.scans import read_scan
+from ..scenes.frames import Frame
+from ..scenes.scan import Photo, Scan, check_point_count, to_array, to_rgb
+from ..scenes.scene import Cloud, ObjectId, Scene, SceneObject, to_label
+from .cache import cached_scene
+from .upright import find_frame
+
+logger = logging.getLogger(__name__)
+
+MAX_LABELS = 2000
+# Takes a cloud in metres with z up, and finds its objects in the same frame.
+Detector = Callable[[Cloud], Sequence[SceneObject]]
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    """How to turn a scan into a scene.
+
+    Attributes:
+        up, scale: the file's axis that points up, and the metres in one of its units. None is worked out.
+        names: whether to name the objects, which needs the image-text model.
+        labels: the names to choose among; by default, the catalogue's.
+        detector: finds the objects, in place of the built-in proposer.
+    """
+
+    up: str | None = None
+    scale: float | None = None
+    names: bool = True
+    labels: Iterable[str] | str | None = None
+    detector: Detector | None = None
+
+    def __post_init__(self) -> None:
+        Frame(self.up or "z", 1.0 if self.scale is None else self.scale)
+        if self.labels is not None:
+            given = self.labels.split(",") if isinstance(self.labels, str) else self.labels
+            labels = {normalize(label): label for label in reversed([to_label(each, "a label") for each in given])}
+            labels.pop("", None)
+            if not 0 < len(labels) <= MAX_LABELS:
+                raise InputError(f"labels must be 1 to {MAX_LABELS:,} names, such as chair,table,forklift")
+            if not self.names:
+                raise InputError("labels are the names to choose among, so they do not go with --no-names")
+            self.__dict__["labels"] = tuple(sorted(labels.values()))
+
+    @property
+    def vocabulary(self) -> tuple[str, ...]:
+        return tuple(self.labels or ())
+
+
+def _upright_photo(photo: Photo, frame: Frame) -> Photo:
+    pose = np.eye(4)
+    pose[:3] = frame.rotation @ photo.pose[:3] * (1, 1, 1, frame.scale)
+    return replace(photo, pose=pose, depth=photo.depth if frame.scale == 1 else photo.depth * frame.scale)
+
+
+def _frame_of(scan: Scan, options: ScanOptions) -> Frame:
+    cameras = np.array([-photo.pose[:3, 1] for photo in scan.photos]) if scan.photos else None
+    scale = options.scale or (1.0 if scan.photos else None)  # depth images have their units
+    frame, guessed = find_frame(scan.points, options.up, scale, hint=scan.up, camera_ups=cameras)
+    if scale is None:
+        from .scale import checked_scale
+
+        frame = replace(frame, scale=checked_scale(scan, frame, guessed))
+    return frame
+
+
+def scene_from_scan(
+    scan: Scan, scene_id: str, options: ScanOptions, masks: np.ndarray | None = None, **columns: Any
+) -> Scene:
+    """Stand a scan upright, find its objects unless they are given, and name those that have no label.
+
+    Args:
+        masks: [N, P], in place of the scan's `instances`.
+        columns: what is known of each instance, for `objects_from_members`.
+    """
+    finite = np.isfinite(scan.points).all(axis=1)
+    if not finite.any():
+        raise InputError("the scan has no points, and so no objects")
+    instances, members = scan.instances if masks is None else masks, None
+    if instances is not None and options.detector is None:
+        members = instance_members(instances, finite)
+    scan = replace(scan, points=scan.points[finite], colors=None if scan.colors is None else scan.colors[finite])
+    frame = _frame_of(scan, options)
+    cloud = Cloud(frame.points_from_file(scan.points), scan.colors)
+    photos = [_upright_photo(photo, frame) for photo in scan.photos]
+
+    if options.detector is not None:
+        objects = list(options.detector(cloud))
+    elif members is None:
+        from .proposer import propose
+
+        objects = propose(cloud, photos, options.vocabulary, options.names)
+    else:
+        objects = objects_from_members(cloud, members, **columns)
+        # An object with features is for a model that reads those in place of a label.
+        nameless = [row for row, item in enumerate(objects) if not item.label and not item.features]
+        if options.names and nameless:
+            from .proposer import name_instances
+
+            masks_of = list(members.values())
+            names = name_instances(cloud, [masks_of[row] for row in nameless], photos, options.vocabulary)
+            for row, fields in zip(nameless, names, strict=True):
+                objects[row] = replace(objects[row], **fields)
+    encoder = None
+    if any(item.appearance for item in objects):
+        from ..image_text import ENCODER as encoder
+    return Scene(scene_id, objects, frame, picture_cloud(cloud), encoder, keeps_frame=True)
+
+
+def read_scan_scene(path: Path, options: ScanOptions) -> Scene:
+    """The scene of a scan's file or folder, from the cache where it has been made before."""
+    named = path.resolve().parent if path.name.lower() == "transforms.json" else path
+    scene_id = named.resolve().name if named.is_dir() else named.stem
+
+    def make() -> Scene:
+        scan = read_scan(path)
+        with located(path):
+            return scene_from_scan(scan, scene_id, options)
+
+    if options.detector is not None:
+        return make()
+    scene = cached_scene(path, (options.up, options.scale, options.names, options.vocabulary), make)
+    if options.scale is None and scene.frame.scale != 1:
+        logger.warning("%s is not in metres; it was read with --scale %g", path, scene.frame.scale)
+    return replace(scene, scene_id=scene_id)
+
+
+def scene_from_points(
+    points: Any,
+    instances: Any = None,
+    labels: Sequence[str] | Mapping[int, str] | None = None,
+    *,
+    colors: Any = None,
+    ids: Sequence[ObjectId] | None = None,
+    scores: Any = None,
+    features: Any = None,
+    detector: Detector | None = None,
+    scene_id: str = "scene",
+    up: str | None = None,
+    scale: float | None = None,
+    names: bool = True,
+    vocabulary: Iterable[str] | None = None,
+) -> Scene:
+    """A scene from `points` [P, 3]. Points that are not finite, which scanners write for a miss, are left out.
+
+    Args:
+        instances: an id for each point [P], negative for none; or masks [N, P]. Without them, `detector` finds the
+            objects, and by default that is the built-in proposer.
+        labels, ids, scores, features: one for each instance, in the order of the masks or of rising ids. `labels` may
+            instead map an id to its label.
+        names: whether to name the objects that have no label.
+        vocabulary: the names to choose among. Without `instances`, `labels` means the same.
+    """
+    points = to_array(points, "points")
+    if points.ndim != 2 or points.shape[1] != 3:
+        raise InputError(f"points must have the shape [P, 3], not {list(points.shape)}")
+    check_point_count(len(points))
+    if instances is None and vocabulary is None and names and not isinstance(labels, Mapping):
+        vocabulary = labels
+    scan = Scan(points, None if colors is None else to_rgb(colors, len(points)))
+    masks = None if instances is None else to_array(instances, "instances")
+    options = ScanOptions(up, scale, names, vocabulary, detector)
+    return scene_from_scan(scan, scene_id, options, masks, labels=labels, ids=ids, scores=scores, features=features)
+
+
+def scene_from_frames(
+    colors: Any, depths: Any, poses: Any, intrinsics: Any, *, scene_id: str = "scene", **options: Any
+) -> Scene:
+    """A scene from an RGB-D camera's frames. The objects are named from the photographs.
+
+    Args:
+        colors: F images [H, W, 3], as a list or stacked; arrays, tensors or PIL images.
+        depths: F images [h, w] of the same views: integers in mm, or floats in metres. 0 or NaN is no depth.
+        poses: F matrices [4, 4], camera to world in metres, with x right, y down and z ahead. A frame whose pose is
+            None or not finite is skipped.
+        intrinsics: one matrix [3, 3], or one for each frame, in pixels of the colours or of the depths.
+        options: `up`, `scale`, `names`, `labels` and `detector`, as for `read_scenes`.
+
+    Returns:
+        The scene. Its answers are in the poses' frame.
+    """
+    settings = ScanOptions(**options)
+    return scene_from_scan(scan_from_frames(colors, depths, poses, intrinsics), scene_id, settings)

@@ -1,0 +1,126 @@
+"""What a detector or a namer left unsure: whether each box is an object, what it is, and what it looks like."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from ..errors import InputError
+from ..image_text import ENCODER, catalog_embeddings, embed_name
+from ..lexicon import ALIKE, BROADER, EXACT, NARROWER, SAME_HEAD, SYNONYM, is_known, match, normalize
+from ..scenes.layout import Layout
+
+
+@dataclass(frozen=True)
+class GuessSettings:
+    """How far guesses are trusted. `benchmarks/fit_guesses.py` fits these on the train clouds.
+
+    Attributes:
+        score_power, name_power: an object's weight is its `score` and its name's probability to these powers.
+        narrower, broader, alike: what a name counts for that is a kind of the one said, wider, or often taken for it.
+        cosine_scale: turns the cosine between an appearance and a phrase into a logit.
+        unknown_word: the log odds, before a look, that an object is what a word outside the vocabulary says.
+        attribute_scale: the same as `cosine_scale`, for what a word such as "striped" adds to a name.
+        support_power: tempers the evidence of relations and colours, whose anchors and boxes are guesses too.
+        selector_share: the selector's share of the fusion. It reads only the likeliest labels.
+        temperature: divides the fused score, to calibrate it.
+        doubt: what is left of a candidate's weight whatever its name.
+        absent: a name is missing from a room where fewer objects than this are expected to bear it.
+    """
+
+    score_power: float = 1.0
+    name_power: float = 0.8
+    narrower: float = 0.8
+    broader: float = 0.3
+    alike: float = 0.08
+    cosine_scale: float = 100.0
+    unknown_word: float = -6.0
+    attribute_scale: float = 30.0
+    support_power: float = 0.7
+    selector_share: float = 0.1
+    temperature: float = 1.0
+    doubt: float = 0.002
+    absent: float = 0.005
+
+
+SETTINGS = GuessSettings()
+
+
+def _priors(scores: np.ndarray) -> np.ndarray:
+    """[N] from 0 to 1, whether `scores` are probabilities, percentages or logits. NaN, for none, is sure."""
+    given = scores[~np.isnan(scores)]
+    if given.min(initial=0) < 0:
+        scores = expit(scores)
+    elif given.max(initial=0) > 1:
+        scores = scores / given.max()
+    return np.nan_to_num(scores, nan=1).clip(1e-3)
+
+
+class Guesses:
+    """One room's `score`, `label_scores` and `appearance` as arrays.
+
+    Attributes:
+        priors: [N] the chance that each box is an object.
+        guessed: [N] which objects have `label_scores`.
+        names, probs: all the names in those, and their probabilities [N, V].
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self.scene, objects = layout.scene, layout.scene.objects
+        self.priors = _priors(np.array([item.score for item in objects], float))
+        self.guessed = np.array([item.label_scores is not None for item in objects])
+        scores = [(row, *pair) for row, item in enumerate(objects) for pair in (item.label_scores or {}).items()]
+        self.names = {name: column for column, name in enumerate({normalize(name): 0 for _, name, _ in scores})}
+        self.probs = np.zeros((len(objects), len(self.names)))
+        for row, name, score in scores:
+            self.probs[row, self.names[normalize(name)]] += score
+        self.seen = np.array([item.appearance is not None for item in objects])
+        # Whether the room's names are, in the main, a model's.
+        self.mostly = bool(self.guessed.mean() > 0.3)
+
+    @cached_property
+    def _appearances(self) -> np.ndarray:
+        """[S, D] of the objects that have one."""
+        vectors = [vector for item in self.scene.objects if (vector := item.appearance_vector()) is not None]
+        size = len(embed_name("wall"))
+        if self.scene.appearance_encoder != ENCODER or any(len(vector) != size for vector in vectors):
+            raise InputError(
+                f"scene {self.scene.scene_id!r}: words are matched only to appearances of {size} numbers from {ENCODER},"
+                f" and its appearance_encoder is {self.scene.appearance_encoder!r}; correct that, or drop appearance"
+            )
+        return np.array(vectors)
+
+    def _looks(self, embeddings: np.ndarray) -> np.ndarray:
+        """[S, ...] logits for texts' `embeddings` [..., D]. Some lie near every picture, so the mean is taken off."""
+        cosines = self._appearances @ embeddings.T
+        return SETTINGS.cosine_scale * (cosines - 0.6 * cosines.sum(axis=0) / (len(cosines) + 2))
+
+    @cached_property
+    def _rivals(self) -> np.ndarray:
+        """[S] how much each object looks like the catalogue's kinds, all told."""
+        kinds = catalog_embeddings()
+        return logsumexp(self._looks(np.array(list(kinds.values()))), axis=1) - np.log(len(kinds))
+
+    def probability(self, name: str) -> np.ndarray:
+        """[N] the chance that each object is such a thing: by `label_scores`, and by its looks if they lack the name."""
+        levels = (0, ALIKE, SAME_HEAD, BROADER, NARROWER, SYNONYM, EXACT)
+        shares = (0, SETTINGS.alike, SETTINGS.alike, SETTINGS.broader, SETTINGS.narrower, 1, 1)
+        fits = np.array([match(name, each) for each in self.names])
+        probs = self.probs @ np.interp(fits * (fits >= ALIKE), levels, shares)
+        if self.seen.any() and name not in self.names and not (is_known(name) and fits.max(initial=0) >= NARROWER):
+            odds = self._looks(embed_name(name)) - self._rivals + SETTINGS.unknown_word
+            probs[self.seen] = np.maximum(probs[self.seen], expit(odds))
+        return probs.clip(max=1)
+
+    def attribute_fit(self, attribute: str, name: str) -> np.ndarray:
+        """[N] logits: how much more each object looks like a thing of that name with the attribute than without."""
+        fits = np.zeros(len(self.seen))
+        cosines = self._appearances @ (embed_name(f"{attribute} {name}") - embed_name(name))
+        fits[self.seen] = SETTINGS.attribute_scale * (cosines - cosines.mean())
+        return fits
+
+
+@lru_cache(maxsize=64)
+def guesses_of(layout: Layout) -> Guesses:
+    return Guesses(layout)
