@@ -1,4 +1,4 @@
-"""Fit the proposer's three linear models on the train clouds, and write them to `quatrope/weights/proposer`.
+"""Fit the proposer's linear models on the train clouds, and write them to `quatrope/weights/proposer`.
 
 `--names` also embeds the catalogue anew, which is needed after a kind is added to it.
 """
@@ -18,7 +18,7 @@ from quatrope import BUNDLED, Scene, read_scenes
 from quatrope.image_text import encode_name
 from quatrope.lexicon import BROADER, NARROWER, SYNONYM, catalog, match, normalize
 from quatrope.propose.naming import vocabulary
-from quatrope.propose.proposer import Examined, Weights, examine, look_at
+from quatrope.propose.proposer import Examined, examine, look_at
 from quatrope.propose.rooms import find_rooms
 from quatrope.propose.upright import find_frame
 from quatrope.scenes.boxes import aligned_size, iou
@@ -80,7 +80,7 @@ def fit_wholeness(examples: Sequence[Example], signs: Callable[[Examined], Mappi
     return fit([signs(found) for found, _ in examples], loss)
 
 
-def fit_names(examples: Sequence[Example], weights: Weights) -> dict:
+def fit_names(examples: Sequence[Example], terms_of: Callable[[Examined], Mapping[str, np.ndarray]]) -> dict:
     """On the groups that match a true object. Each object counts once, shared among its groups."""
     words, terms, fitting, shares = vocabulary(), [], [], []
     for found, scene in examples:
@@ -92,9 +92,7 @@ def fit_names(examples: Sequence[Example], weights: Weights) -> dict:
         best = overlaps.argmax(axis=1)
         rows = np.flatnonzero((overlaps.max(axis=1) > 0.35) & (fits.max(axis=1) > 0.5)[best])
         shape = (len(best), len(words.labels))
-        terms.append(
-            {name: np.broadcast_to(each, shape)[rows] for name, each in found.name_terms(words, weights).items()}
-        )
+        terms.append({name: np.broadcast_to(each, shape)[rows] for name, each in terms_of(found).items()})
         fitting.append(np.log(fits[best[rows]]))
         share = overlaps.max(axis=1)[rows] ** 2
         shares.append(share / np.bincount(best[rows], share)[best[rows]])
@@ -109,7 +107,8 @@ def fit_names(examples: Sequence[Example], weights: Weights) -> dict:
 
 
 def fit_named(looked_at: Sequence[Example], weights: dict) -> None:
-    weights["names"] = fit_names(looked_at, weights)
+    weights["names"] = fit_names(looked_at, lambda found: found.name_terms(vocabulary(), weights))
+    weights["context"] = fit_names(looked_at, lambda found: found.context_terms(vocabulary(), weights))
     weights["whole"] = fit_wholeness(looked_at, lambda found: found.named_signs(weights))
 
     def tightness(voted: float) -> float:
@@ -118,7 +117,7 @@ def fit_named(looked_at: Sequence[Example], weights: dict) -> None:
             for found, scene in looked_at
         )
 
-    weights["box"] = {"voted": max(np.arange(11) / 10, key=tightness)}
+    weights["box"] = {"voted": max((np.arange(11) / 10).tolist(), key=tightness)}
 
 
 def main() -> None:

@@ -61,19 +61,23 @@ def with_true_boxes(scan: Scan, truth: Scene) -> Scene:
     return Scene.from_dict({"objects": objects, "appearance_encoder": ENCODER})
 
 
-def speed(scans: Mapping[str, Scan]) -> None:
-    """From a file, with an empty cache. The encoder's pass is one image in fp32."""
+@torch.inference_mode()
+def encoder_pass() -> float:
+    """Seconds for one image in fp32."""
     model = SiglipVisionModel.from_pretrained(ENCODER, revision=REVISION).eval()
-    with torch.inference_mode():
-        (one_pass,) = timed(lambda: model(torch.zeros(1, 3, 224, 224)))
-    del model
+    return timed(lambda: model(torch.zeros(1, 3, 224, 224)))[0]
+
+
+def speed(scans: Mapping[str, Scan]) -> None:
+    """From a file that the cache has not seen."""
+    one_pass = encoder_pass()
     scan = min(scans.values(), key=lambda each: abs(len(each.points) - 200_000))
     step, seconds = np.ptp(scan.points[:, 0]) + 0.2, []
     with tempfile.TemporaryDirectory() as folder:
         for count in (1, 10):
             # Each copy is moved by a random millimetre, so that the cache has not seen it.
             rooms = [
-                np.hstack([scan.points + (step * number, np.random.rand() / 1e3, 0), scan.colors])
+                np.hstack([np.add(scan.points, (step * number, np.random.rand() / 1e3, 0)), scan.colors])
                 for number in range(count)
             ]
             np.save(Path(folder, "rooms.npy"), np.concatenate(rooms))

@@ -8,6 +8,7 @@ import numpy as np
 
 from .scenes.scene import Scene
 
+SURE_NAME = 0.6
 ID_TOKEN = re.compile(r"<OBJ(\d{1,9})>")
 
 
@@ -97,6 +98,9 @@ def explain(scene: Scene, answer: dict[str, Any]) -> str:
         best = answer["candidates"][0]
         where = ", ".join(f"{value:.2f}" for value in best["center"])
         lines = [f"The {named(best['id'])} at ({where}), with a score of {best['score']:.2f}."]
+        guesses = list((scene.objects[scene.row(best["id"])].label_scores or {}).items())
+        if guesses and guesses[0][1] < SURE_NAME:
+            lines.append(f"Its name is a guess: {', '.join(f'{name} {score:.2f}' for name, score in guesses[:3])}.")
         if others := answer["object_ids"][1:]:
             lines.append(f"Also: {', '.join(map(named, others))}.")
         for relation in answer["relations"]:

@@ -22,6 +22,7 @@ REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 PROMPT = "a photo of a {}."
 TEXT_TOKENS = 64  # it was trained with every text padded to this length
 BATCH = 8
+COSINE_SCALE = 100  # turns a cosine into a logit
 # In pooling, how far the model's own attention counts, and the power of the share of a token that the object covers.
 ATTENTION_WEIGHT, COVER_POWER = 0.5, 1.5
 

@@ -28,7 +28,6 @@ from .scenes.layout import Layout
 from .verification.candidates import Evidence, gather, is_plain
 from .verification.evidence import Examiner, Judge
 from .verification.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
-from .verification.guesses import SETTINGS
 from .verification.recognizer import Recognizer, beliefs
 from .verification.verdict import decide, fuse, read_scores, to_probabilities
 from .verification.weigher import Weigher
@@ -218,8 +217,8 @@ class GVerifierModel(SavedModel):
         examiner = self.examiner(layout, parse, anchor_scores)
         evidence = self.evidence(examiner, text, parse.target, chances)
         if always or evidence.has_relation:
-            temperature = SETTINGS.temperature if evidence.guessed else self.config.score_temperature
-            chances = softmax(fuse(chances, evidence, self.config.alpha) / temperature)
+            logits, temperature = fuse(chances, evidence, self.config.alpha), self.config.score_temperature
+            chances = examiner.names.guesses.calibrated(logits) if evidence.guessed else softmax(logits / temperature)
         return decide(examiner, parse.target, evidence, chances, given)
 
     def rerank(

@@ -38,7 +38,7 @@ def default_verifier() -> GVerifierModel:
 
 
 def rerank(scene: Any, text: str, scores: Any, anchor_scores: Any = None, **options: Any) -> dict[str, Any]:
-    """`GVerifierModel.rerank` with the bundled verifier and parser. It downloads nothing."""
+    """`GVerifierModel.rerank` with the bundled verifier and parser. Only `appearance` can need a download."""
     return default_verifier().rerank(scene, text, scores, anchor_scores, **options)
 
 

@@ -24,6 +24,14 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def scan_cache(tmp_path_factory):
+    """The tests keep out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("QUATROPE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def examples():
     return ROOT / "examples"

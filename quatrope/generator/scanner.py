@@ -10,8 +10,7 @@ from scipy.spatial import KDTree
 from ..colors import COLORS
 from ..scenes.boxes import turn
 from .furniture import FULL, TALL, Block, blocks_of
-from .interiors import Interior
-from .rooms import Thing
+from .rooms import Room, Thing
 
 SPACING = 0.026
 SHELL = ("wall", "floor", "ceiling")
@@ -130,7 +129,7 @@ def _seen(points: np.ndarray, normals: np.ndarray, cameras: np.ndarray) -> np.nd
     return seen
 
 
-def _cameras(room: Interior, noise: np.random.Generator) -> np.ndarray:
+def _cameras(room: Room, noise: np.random.Generator) -> np.ndarray:
     """[C, 5] where someone who walks among the furniture holds the camera. Some scan only a part of the room."""
     places = noise.uniform(-0.5, 0.5, (300, 2)) * (np.array(room.sides) - 0.6)
     blocked = np.zeros(len(places))
@@ -144,10 +143,14 @@ def _cameras(room: Interior, noise: np.random.Generator) -> np.ndarray:
     return np.column_stack([places, noise.uniform(1.15, 1.75, count), headings, pitches])
 
 
-def scan_room(seed: int, clean: bool | None = None) -> LabelledScan:
-    """A seeded room's cloud. A `clean` one is whole and exact, as if sampled from a model; by default few are."""
-    room, noise = Interior(Random(seed)), np.random.default_rng(seed)
-    plain = clean is None and noise.random() < 0.04
+def scan_room(room: Room, seed: int, clean: bool | None = None) -> LabelledScan:
+    """The cloud of a room, such as an `Interior`.
+
+    A `clean` one is whole, exact and coloured, as if sampled from a model. By default that is left to chance, and some
+    are thinned or have no colour.
+    """
+    noise, varied = np.random.default_rng(seed), clean is None
+    plain = varied and noise.random() < 0.04
     clean = plain or noise.random() < 0.05 if clean is None else clean
     samples = [_sample(thing, seed, plain, noise) for thing in room.things]
     for cutter in room.things:
@@ -184,7 +187,9 @@ def scan_room(seed: int, clean: bool | None = None) -> LabelledScan:
         light += noise.normal(0, noise.uniform(0, 0.1), (len(cameras), 1))[seen[kept]]  # the exposure changes
         # What few cameras see lies in shadow.
         light -= (
-            noise.uniform(0, 0.5) * (_seen(points, normals, cameras[::3] + (0, 0, 0.7, 0, -0.2)) < 0)[:, None] * 0.6
+            noise.uniform(0, 0.5)
+            * (_seen(points, normals, np.add(cameras[::3], (0, 0, 0.7, 0, -0.2))) < 0)[:, None]
+            * 0.6
         )
         stains = np.tanh(3 * _waves(points, noise.uniform(0.1, 0.5), noise, 1)) * (_waves(points, 1.2, noise, 1) > 0.5)
         light += stains * noise.exponential(0.15)
@@ -194,7 +199,9 @@ def scan_room(seed: int, clean: bool | None = None) -> LabelledScan:
         # Fusion drops what is thin and on its own.
         kept = distances[:, -1] < 2.6 * SPACING
         points, colors, instances = points[kept], colors[kept], instances[kept]
-    kept = noise.random(len(points)) < noise.choice((1, 1, 1, 0.7, 0.5, 0.3)) * (0.4 if plain else 1)
-    painted = noise.random() > 0.1
+    kept = noise.random(len(points)) < noise.choice((1, 1, 1, 0.7, 0.5, 0.3) if varied else (1,)) * (
+        0.4 if plain else 1
+    )
+    painted = noise.random() > 0.1 * varied
     labels = [thing.kind.label for thing in room.things]
     return LabelledScan(points[kept], colors[kept].clip(0, 255) if painted else None, instances[kept], labels)

@@ -25,7 +25,6 @@ class Groups:
         boxes, voted: [G, 6] the corners of its points, and the mean of the boxes that its patches predict.
         areas: [G] square metres.
         kinds: [G, K] the segmenter's probabilities.
-        levels: [G, 2] the affinities at which it formed, and was merged into a larger one.
     """
 
     members: csr_array
@@ -33,14 +32,13 @@ class Groups:
     voted: np.ndarray
     areas: np.ndarray
     kinds: np.ndarray
-    levels: np.ndarray
 
     @classmethod
-    def of(cls, room: Room, members: csr_array, boxes: np.ndarray, levels: np.ndarray | None = None) -> "Groups":
+    def of(cls, room: Room, members: csr_array, boxes: np.ndarray) -> "Groups":
         weighted, predictions = members * room.patches.areas, room.predictions
         areas = weighted.sum(axis=1)
         voted, kinds = (weighted @ each / areas[:, None] for each in (predictions.boxes, predictions.kinds))
-        return cls(members, boxes, voted, areas, kinds, np.zeros((len(areas), 2)) if levels is None else levels)
+        return cls(members, boxes, voted, areas, kinds)
 
     def __len__(self) -> int:
         return len(self.areas)
@@ -68,22 +66,19 @@ def candidate_groups(room: Room) -> Groups:
     members = csr_array((np.ones(len(columns), np.float32), columns, starts), (len(lasting), len(room.patches)))
     low, high = np.split(room.extents[columns], 2, axis=1)
     boxes = np.hstack([np.minimum.reduceat(low, starts[:-1]), np.maximum.reduceat(high, starts[:-1])])
-    found = Groups.of(room, members, boxes, levels[lasting])
+    found = Groups.of(room, members, boxes)
     return found[np.flatnonzero((found.areas > LEAST_AREA) & (structure_share(found.kinds) < MOST_STRUCTURE))]
 
 
 def shape_signs(room: Room, groups: Groups) -> dict[str, np.ndarray]:
     """What speaks for each group [G] being one whole object, without a look at it."""
     members, predictions, areas = groups.members, room.predictions, room.patches.areas
-    joins, links = ((members @ each * members).sum(axis=1) for each in (predictions.joins, predictions.links))
+    joins = (members @ predictions.joins * members).sum(axis=1)
     leaking = members @ predictions.joins.sum(axis=1) - joins
     pairs = members.tocoo()
     agreement = overlaps(predictions.boxes[pairs.col], groups.boxes[pairs.row]) * areas[pairs.col]
     return {
         "bias": np.ones(len(groups)),
-        "formed_at": groups.levels[:, 0],
-        "merged_at": groups.levels[:, 1],
-        "cohesion": (joins + 0.005) / (links + 0.01),
         "leak": (leaking + 0.005) / (leaking + joins + 0.01),
         "voted_box": overlaps(groups.boxes, groups.voted),
         "agreement": np.bincount(pairs.row, agreement, len(groups)) / groups.areas,
@@ -102,7 +97,8 @@ def choose(
     `areas` [N] are the patches'.
     """
     scores, weighted = scores.copy(), (groups.members * areas).tocsr()
-    rows, kept = [], []
+    rows: list[int] = []
+    kept = []
     while len(rows) < most and scores.max(initial=0) >= least:
         best = int(scores.argmax())
         rows.append(best)

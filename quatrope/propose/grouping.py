@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from scipy.sparse import coo_array, csr_array, triu
 
+from .graph import encode
 from .patches import Patches, map_boxes
-from .segmenter import Segmenter, encode
+from .segmenter import Segmenter
 
 LEAST_AFFINITY = 0.04  # groups that are less alike are never joined
 # Square metres of "no" that every link starts with, so that one stray pair cannot join two large groups.
@@ -70,7 +71,7 @@ def merge_tree(predictions: Predictions) -> tuple[list[list[int]], np.ndarray]:
         cost, first, second = heapq.heappop(heap)
         if first in merged or second in merged:
             continue
-        new, own = len(members), {}
+        new, own = len(members), dict[int, tuple[float, float]]()
         for part in (first, second):
             merged.add(part)
             levels[part][1] = -cost

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
-from ..image_text import embed_name
+from ..image_text import COSINE_SCALE, embed_name
 from ..lexicon import NARROWER, catalog, kind_of, match, normalize
 from ..scenes.boxes import sorted_sides
 from ..scenes.layout import STRUCTURE
 from .candidates import Groups
 from .rooms import default_segmenter
 
-COSINE_SCALE = 100  # brings cosines to the size of the other terms
 SHAPE_FLOOR = 1e-3  # real things take shapes that no generated one has
 ROOM_LETTERS = "blktocuh"
+ROOM_RADIUS = 2.5  # metres within which things tell the kind of room
+WITNESSES = 12  # they count as at most so many independent ones
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Vocabulary:
 
 @cache
 def vocabulary(labels: Sequence[str] = ()) -> Vocabulary:
-    """`labels`, and then the catalogue's kinds that none of them covers: a bed must not be called the likeliest chair."""
+    """`labels`, and the catalogue's kinds that none covers, or a bed would pass for the likeliest chair."""
     own, kinds = [normalize(label) for label in labels], default_segmenter().config.kinds
     rest = [name for name in catalog() if name != "object" and all(match(each, name) < NARROWER for each in own)]
     shapes = [[match(name, kind) >= NARROWER for kind in kinds] for name in own]
@@ -86,4 +89,35 @@ def name_terms(groups: Groups, embeddings: np.ndarray, weights: np.ndarray, word
         "likely_shape": np.log(shapes + 0.05),
         "size": size_misfits(groups.boxes, words),
         "commonness": np.log(words.habitats.mean(axis=1)),
+    }
+
+
+def context_terms(
+    groups: Groups, embeddings: np.ndarray, logits: np.ndarray, rows: np.ndarray, weights: np.ndarray, words: Vocabulary
+) -> dict[str, np.ndarray]:
+    """The terms [G, V] of a second look at the names: the kind of room around a group, and its twins' names.
+
+    Args:
+        logits: [G, V] from `name_terms`.
+        rows, weights: [T] the groups that are likely to be objects, and how likely.
+    """
+    probs, centers = softmax(logits, axis=1), (groups.boxes[:, :3] + groups.boxes[:, 3:]) / 2
+    habitats = words.habitats / words.habitats.sum(axis=0)
+    telling = habitats / habitats.mean(axis=1, keepdims=True)
+    near = weights**2 * np.exp(-cdist(centers, centers[rows], "sqeuclidean") / (2 * ROOM_RADIUS**2))
+    near *= WITNESSES / near.sum(axis=1, keepdims=True).clip(WITNESSES / 3)
+    rooms = softmax(near @ np.log(probs[rows] @ telling), axis=1)
+
+    sizes = np.column_stack(
+        [np.log(sorted_sides(groups.boxes[:, 3:] - groups.boxes[:, :3]) + 0.15), 1.5 * groups.boxes[:, 5]]
+    )
+    looks = np.nan_to_num(embeddings)
+    looks = looks - weights @ looks[rows] / max(weights.sum(), 1e-9)
+    looks /= np.linalg.norm(looks, axis=1, keepdims=True).clip(1e-6)
+    alike = weights * np.exp(4 * (looks @ looks[rows].T - 1) - 5 * cdist(sizes, sizes[rows], "sqeuclidean"))
+    alike *= (groups.members @ groups.members[rows].T).toarray() == 0
+    return {
+        "alone": logits,
+        "room": np.log(0.8 * rooms @ telling.T + 0.2),
+        "twins": np.log((alike @ probs[rows] + 0.05 * probs) / (alike.sum(axis=1, keepdims=True) + 0.05) + 1e-3),
     }

@@ -40,8 +40,8 @@ class Patches:
             self,
             centers=map_boxes(np.tile(self.centers, 2), swap, scale, lift)[:, :3],
             bounds=map_boxes(self.bounds, swap, scale, lift),
-            spreads=self.spreads[:, products] * normal_tensors(scale[None]),
-            normals=self.normals[:, products] * normal_tensors(np.sign(scale)[None]),
+            spreads=self.spreads[:, products] * normal_tensors(scale),
+            normals=self.normals[:, products] * normal_tensors(np.sign(scale)),
         )
 
     def subset(self, rows: np.ndarray) -> "Patches":

@@ -21,7 +21,7 @@ from ..scenes.scan import Photo
 from ..scenes.scene import MAX_OBJECTS, Cloud, SceneObject
 from .appearance import VIEWS, embed_groups, room_size, take_views
 from .candidates import Groups, candidate_groups, choose, shape_signs
-from .naming import Vocabulary, name_terms, size_misfits, vocabulary
+from .naming import Vocabulary, context_terms, name_terms, vocabulary
 from .rooms import Room, find_rooms
 from .structure import find_structure
 
@@ -36,7 +36,7 @@ MOST_SCORES, LEAST_LABEL_SCORE = 20, 0.002  # of an object's `label_scores`
 
 @cache
 def fitted_weights() -> Weights:
-    """The weights of the three linear models, which `benchmarks/fit_proposer.py` writes."""
+    """The weights of the linear models, which `benchmarks/fit_proposer.py` writes."""
     return json.loads((BUNDLED / "proposer/weights.json").read_text(encoding="utf-8"))
 
 
@@ -62,21 +62,35 @@ class Examined:
     def shape_scores(self, weights: Weights) -> np.ndarray:
         return expit(weighted(self.signs, weights["shape"]))
 
+    def likeliest(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the groups that are likely to be objects by their shapes, and their scores."""
+        scores, most = self.shape_scores(weights), int(VIEWS * room_size(self.room))
+        return choose(self.groups, self.room.patches.areas, scores, LEAST_VIEWED, most)
+
     def name_terms(self, words: Vocabulary, weights: Weights) -> dict[str, np.ndarray]:
         assert self.embeddings is not None
         return name_terms(self.groups, self.embeddings, self.shape_scores(weights), words)
 
+    def context_terms(self, words: Vocabulary, weights: Weights) -> dict[str, np.ndarray]:
+        assert self.embeddings is not None
+        logits = weighted(self.name_terms(words, weights), weights["names"])
+        return context_terms(self.groups, self.embeddings, logits, *self.likeliest(weights), words)
+
+    def name_logits(self, words: Vocabulary, weights: Weights) -> np.ndarray:
+        """[G, V]"""
+        return weighted(self.context_terms(words, weights), weights["context"])
+
     def named_signs(self, weights: Weights) -> dict[str, np.ndarray]:
-        """`signs`, and what the catalogue's names add: a whole object is plainly something, and of its usual size."""
+        """What the catalogue's names add to `signs`: a whole object looks like its kind, and has its usual size."""
         words = vocabulary()
-        terms = self.name_terms(words, weights)
-        logits = weighted(terms, weights["names"])
-        probs = softmax(logits, axis=1)
+        terms, probs = self.name_terms(words, weights), softmax(self.name_logits(words, weights), axis=1)
         looks = terms["cosine"] - terms["room_cosine"]
-        return self.signs | {
-            "named_structure": probs[:, words.structure].sum(axis=1),
-            "certainty": probs.max(axis=1),
-            "size_misfit": (probs * size_misfits(self.groups.boxes, words)).sum(axis=1),
+        return {
+            "bias": self.signs["bias"],
+            "shape": weighted(self.signs, weights["shape"]),
+            "large": self.signs["large"],
+            "structure": probs[:, words.structure].sum(axis=1),
+            "size_misfit": (probs * terms["size"]).sum(axis=1),
             "resemblance": (probs * looks).sum(axis=1) - logsumexp(looks, axis=1) + np.log(looks.shape[1]),
         }
 
@@ -90,9 +104,7 @@ def look_at(found: Examined, photos: Sequence[Photo], weights: Weights) -> Exami
     """The groups that are worth a look, with their embeddings. The views are aimed at the likeliest."""
     found = found[np.flatnonzero(found.shape_scores(weights) > LEAST_SHAPE_SCORE)]
     room, groups = found.room, found.groups
-    rows = choose(groups, room.patches.areas, found.shape_scores(weights), LEAST_VIEWED, int(VIEWS * room_size(room)))[
-        0
-    ]
+    rows = found.likeliest(weights)[0]
     views = take_views(room, photos, groups.members[rows], groups.boxes[rows])
     return replace(found, embeddings=embed_groups(views, groups.members))
 
@@ -101,10 +113,11 @@ def _names(found: Examined, labels: Sequence[str], weights: Weights, structure: 
     """The `label`, `label_scores` and `appearance` of each group. With `structure`, one may be a wall."""
     assert found.embeddings is not None
     words = vocabulary(tuple(labels))
-    logits = weighted(found.name_terms(words, weights), weights["names"])
-    probs = softmax(np.where(words.structure & ~np.array(structure), -np.inf, logits), axis=1)[:, : len(labels) or None]
+    logits = found.name_logits(words, weights)
+    probs = softmax(logits if structure else np.where(words.structure, -np.inf, logits), axis=1)
+    allowed = np.flatnonzero((np.arange(len(words.labels)) < (len(labels) or np.inf)) | (words.structure & structure))
     for row, embedding in zip(probs, found.embeddings, strict=True):
-        best, *others = np.argsort(-row, kind="stable")[:MOST_SCORES]
+        best, *others = allowed[np.argsort(-row[allowed], kind="stable")[:MOST_SCORES]]
         kept = [best, *(each for each in others if row[each] >= LEAST_LABEL_SCORE)]
         yield {
             "label": words.labels[best],

@@ -39,7 +39,7 @@ class Discs:
 def _splat(
     points: np.ndarray, normals: np.ndarray, colors: np.ndarray, radii: np.ndarray, focal: float, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Surface splatting in the camera's frame: one pass finds the depth, and a second blends the discs that lie at it."""
+    """Surface splatting in the camera's frame: one pass finds the depth, and a second blends the discs there."""
     depths, shown = np.full((size, size), 1e9), np.full((size, size), -1, np.int32)
     sums, best, middle = np.zeros((size, size, 4)), np.zeros((size, size)), (size - 1) / 2
     for blending in (False, True):

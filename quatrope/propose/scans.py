@@ -22,6 +22,7 @@ from .upright import find_frame
 logger = logging.getLogger(__name__)
 
 MAX_LABELS = 2000
+HIGH_ROOM = 3.8  # metres; a higher scan may be a hall or a house, or a room at the wrong scale
 # Takes a cloud in metres with z up, and finds its objects in the same frame.
 Detector = Callable[[Cloud], Sequence[SceneObject]]
 
@@ -66,11 +67,15 @@ def _upright_photo(photo: Photo, frame: Frame) -> Photo:
     return replace(photo, pose=pose, depth=photo.depth if frame.scale == 1 else photo.depth * frame.scale)
 
 
+def _height(scan: Scan, frame: Frame) -> float:
+    return float(np.ptp(np.quantile(scan.points @ frame.rotation[2], (0.01, 0.99)))) * frame.scale
+
+
 def _frame_of(scan: Scan, options: ScanOptions) -> Frame:
     cameras = np.array([-photo.pose[:3, 1] for photo in scan.photos]) if scan.photos else None
     scale = options.scale or (1.0 if scan.photos else None)  # depth images have their units
     frame, guessed = find_frame(scan.points, options.up, scale, hint=scan.up, camera_ups=cameras)
-    if scale is None:
+    if scale is None and (guessed or _height(scan, frame) > HIGH_ROOM):
         from .scale import checked_scale
 
         frame = replace(frame, scale=checked_scale(scan, frame, guessed))
@@ -115,8 +120,10 @@ def scene_from_scan(
             for row, fields in zip(nameless, names, strict=True):
                 objects[row] = replace(objects[row], **fields)
     encoder = None
-    if any(item.appearance for item in objects):
-        from ..image_text import ENCODER as encoder
+    if any(item.appearance for item in objects) and options.detector is None:
+        from ..image_text import ENCODER
+
+        encoder = ENCODER
     return Scene(scene_id, objects, frame, picture_cloud(cloud), encoder, keeps_frame=True)
 
 

@@ -6,10 +6,7 @@ For each patch it predicts the kind and the box of its object, and for each pair
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.spatial import KDTree
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.utils import ModelOutput
@@ -17,11 +14,8 @@ from transformers.utils import ModelOutput
 from ..configuration import VersionedConfig
 from ..lexicon import catalog
 from ..saving import SavedModel
-from .patches import Patches
+from .graph import NEAR, PAIR_SIZE, PATCH_SIZE
 
-NEAR, FAR = 14, 18  # neighbours of a patch: the nearest, and a sample of the next
-REACH = 220  # how many of the next the sample is drawn from
-PATCH_SIZE, PAIR_SIZE = 40, 26
 HEADS, KEY_SIZE = 4, 8
 MARGIN = 0.05  # metres added to a length before its logarithm is taken
 
@@ -44,74 +38,6 @@ class SegmenterConfig(VersionedConfig):
         self.pair_size = pair_size
         self.num_layers = num_layers
         super().__init__(**kwargs)
-
-
-def _squash(metres: np.ndarray) -> np.ndarray:
-    return np.arcsinh(metres * 8) / 2
-
-
-def _neighbors(patches: Patches, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """[N, NEAR + FAR] rows, those that touch first; and for each the number of its border from 1, or 0 for none."""
-    count, rows = len(patches), np.arange(len(patches))[:, None]
-    ranks = np.minimum(np.arange(1, REACH + 1), max(count - 1, 0))
-    distances, nearest = KDTree(patches.centers).query(patches.centers, ranks + 1)
-    first, second = np.concatenate([patches.pairs, patches.pairs[:, ::-1]]).T
-    numbers = np.tile(np.arange(1, len(patches.pairs) + 1), 2)
-    table = coo_array((numbers, (first, second)), (count, count)).tocsr()
-    close = nearest[:, :60]
-    touching = table[np.repeat(rows, close.shape[1]), close.ravel()].reshape(close.shape)
-    order = np.argsort(distances[:, :60] - 0.25 * (touching > 0), axis=1, kind="stable")[:, :NEAR]
-    steps = np.geomspace(NEAR - 2, REACH - 1, FAR + 1)
-    far = (steps[:-1] + rng.random((count, FAR)) * np.diff(steps)).astype(int)
-    borders = np.pad(touching[rows, order], ((0, 0), (0, FAR)))
-    return np.hstack([close[rows, order], nearest[rows, far]]), borders
-
-
-def encode(patches: Patches, rng: np.random.Generator) -> dict[str, Tensor]:
-    """The inputs of `Segmenter.forward`. `rng` draws the far neighbours."""
-    centers, low, high = patches.centers, patches.bounds[:, :3], patches.bounds[:, 3:]
-    colored = patches.shades[:, :1] > 0
-    heights = np.column_stack([low[:, 2], centers[:, 2], high[:, 2]]).clip(-0.5, 3.5)
-    own = np.column_stack(
-        [
-            heights - 1,
-            _squash(heights[:, ::2]) - 1,
-            np.sin(heights[:, 1:2] * (3, 6, 12)),
-            np.cos(heights[:, 1:2] * (3, 6, 12)),
-            _squash(centers - low) * 2 - 1,
-            _squash(high - centers) * 2 - 1,
-            np.log(patches.areas) / 2 + 1.5,
-            np.sign(patches.spreads) * _squash(np.sqrt(np.abs(patches.spreads)) * 3),
-            patches.normals * 2,
-            (patches.normals**2 @ (1, 1, 1, 2, 2, 2)) * 4 - 3,
-            _squash(np.sqrt((patches.normals * patches.spreads @ (1, 1, 1, 2, 2, 2)).clip(0)) * 10),
-            patches.areas / (np.sort(high - low + 0.035)[:, 1:].prod(axis=1)) * 2 - 1,
-            (patches.shades - colored * (0.65, 0, 0, 0, 0, 0)) * (4, 4, 3, 15, 15, 15),
-            colored,
-        ]
-    )
-    neighbors, borders = _neighbors(patches, rng)
-    table = np.vstack(
-        [np.zeros(3), np.column_stack([_squash(patches.borders[:, 0]) + 0.5, patches.borders[:, 1:] * 4])]
-    )
-    columns = (centers, low, high, patches.normals, patches.shades[:, :3])
-    center, low, high, normal, shade = (torch.from_numpy(each).float()[:, None] for each in columns)
-    others = torch.from_numpy(neighbors)
-    offset, unlike = center[others, 0] - center, shade[others, 0] - shade
-    products = offset[..., [0, 1, 2, 0, 0, 1]] * offset[..., [0, 1, 2, 1, 2, 2]] * torch.tensor([1, 1, 1, 2, 2, 2])
-    gaps = torch.maximum(low[others, 0] - high, low - high[others, 0])
-    off_plane = torch.stack([(products * each).sum(-1) for each in (normal, normal[others, 0])], -1).clamp(0).sqrt()
-    lengths = [offset, offset.norm(dim=-1, keepdim=True), gaps, low[others, 0] - low, high[others, 0] - high]
-    lengths += [3 * off_plane, 2 * gaps.clamp(0).norm(dim=-1, keepdim=True)]
-    turns = normal[others, 0] - normal
-    pairs = [torch.asinh(torch.cat(lengths, -1) * 8) / 2, unlike.abs() * 5, turns[..., :3].abs()]
-    pairs += [turns.norm(dim=-1, keepdim=True), torch.from_numpy(table[borders]).float()]
-    return {
-        "patches": torch.from_numpy(own).float(),
-        "bounds": torch.from_numpy(patches.bounds).float(),
-        "neighbors": others,
-        "pairs": torch.cat(pairs, dim=-1),
-    }
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -218,7 +144,7 @@ class Segmenter(SavedModel):
         """The second half of the layers sees the first half's predictions, and refines them.
 
         Args:
-            patches, bounds, neighbors, pairs: from `encode`. A batch is one graph of several rooms.
+            patches, bounds, neighbors, pairs: from `graph.encode`. A batch is one graph of several rooms.
             labels, instances, boxes: for training, the kind [N], number [N] and box [N, 6] of each patch's object.
             weights: [N, 2] how much each patch counts for its kind and links, and for its box.
         """

@@ -36,9 +36,11 @@ def _walls(room: Room, free: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
 def find_structure(room: Room, taken: np.ndarray) -> Iterator[tuple[str, np.ndarray, float]]:
     """The label, patches and yaw of each part of the room's shell. `taken` [N] marks the patches of sure objects."""
     kinds, patches = default_segmenter().config.kinds, room.patches
+    least = LEAST_SLAB
     for label in ("floor", "ceiling"):
         rows = np.flatnonzero((room.predictions.kinds[:, kinds.index(label)] > 0.4) & (patches.normals[:, 2] > 0.7))
-        if patches.areas[rows].sum() >= LEAST_SLAB:
+        if patches.areas[rows].sum() >= least:
+            least = max(least, 0.15 * patches.areas[rows].sum())  # the tops of the walls are no ceiling
             yield label, rows, 0.0
     for rows, yaw in _walls(room, (room.predictions.kinds[:, kinds.index("wall")] > 0.25) & ~taken):
         yield "wall", rows, yaw

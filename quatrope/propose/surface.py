@@ -98,8 +98,8 @@ def to_surfels(points: np.ndarray, colors: np.ndarray | None) -> tuple[Surfels, 
 
 
 def normal_tensors(normals: np.ndarray) -> np.ndarray:
-    """[N, 6] the products xx, yy, zz, xy, xz and yz, which do not depend on a normal's sign."""
-    return normals[:, [0, 1, 2, 0, 0, 1]] * normals[:, [0, 1, 2, 1, 2, 2]]
+    """[..., 6] the products xx, yy, zz, xy, xz and yz, which do not depend on a normal's sign."""
+    return normals[..., [0, 1, 2, 0, 0, 1]] * normals[..., [0, 1, 2, 1, 2, 2]]
 
 
 def shades(colors: np.ndarray | None, count: int) -> np.ndarray:

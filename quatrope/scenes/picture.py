@@ -8,14 +8,17 @@ import plotly.graph_objects as go
 
 from .boxes import corners, heading
 from .layout import STRUCTURE
-from .scene import Scene, SceneObject
+from .scene import Cloud, Scene, SceneObject
 
 SHOWN_CANDIDATES = 5
+MOST_LABELS = 40
+DOUBTFUL = 0.25  # a scan's box with a lower score is drawn only on request
 INKS = {
     "answer": "#d6336c",
     "candidates": "#e8930c",
     "anchors": "#1971c2",
-    "objects": "#6b7280",
+    "objects": "#374151",
+    "doubtful": "#9ca3af",
     "structure": "#c9ced6",
 }
 _EDGES = [(corner, corner | bit) for corner in range(8) for bit in (1, 2, 4) if not corner & bit]
@@ -46,6 +49,16 @@ def _outline(item: SceneObject, origin: np.ndarray) -> list[np.ndarray]:
     return [box[list(edge)] for edge in _EDGES] + front
 
 
+def _points(scene: Scene, cloud: Cloud, origin: np.ndarray) -> go.Scatter3d:
+    """The scan without its top ceiling, which would hide the room."""
+    ceilings = [item.center[2] - item.size[2] / 2 for item in scene.objects if item.label == "ceiling"]
+    shown = cloud.points[:, 2] < max(ceilings, default=np.inf) - 0.05
+    x, y, z = (cloud.points[shown] - origin).astype(np.float32).T
+    colors = z if cloud.colors is None else [f"#{bytes(color).hex()}" for color in cloud.colors[shown]]
+    marker = {"size": 1.5, "color": colors, "colorscale": "Viridis"}
+    return go.Scatter3d(x=x, y=y, z=z, mode="markers", name="points", hoverinfo="skip", marker=marker)
+
+
 def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
     """The room in metres with z up; one that lies far off is brought near the origin."""
     answer = answer or {"object_ids": [], "candidates": [], "relations": []}
@@ -57,31 +70,24 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
         for anchor in relation["anchor_ids"]
     ]
     roles = {row: "structure" if item.label in STRUCTURE else "objects" for row, item in enumerate(scene.objects)}
+    if scene.cloud is not None:
+        roles |= {row: "doubtful" for row, item in enumerate(scene.objects) if 0 <= (item.score or 1) < DOUBTFUL}
     roles |= {row: "candidates" for row in list(scores)[:SHOWN_CANDIDATES] if scores[row] >= 0.01}
     roles |= {anchor: "anchors" for _, anchor in links} | dict.fromkeys(chosen, "answer")
     # WebGL works in single precision, which a far-away origin would use up.
     origin = np.append(np.mean([item.center[:2] for item in scene.objects], axis=0).round(-3), 0)
 
-    traces = []
-    if scene.cloud is not None:
-        x, y, z = (scene.cloud.points - origin).astype(np.float32).T
-        colors = scene.cloud.colors
-        marker = {
-            "size": 1.5,
-            "color": z if colors is None else [f"#{bytes(color).hex()}" for color in colors],
-            "colorscale": "Viridis",
-        }
-        traces.append(go.Scatter3d(x=x, y=y, z=z, mode="markers", name="points", hoverinfo="skip", marker=marker))
+    traces = [] if scene.cloud is None else [_points(scene, scene.cloud, origin)]
+    labels: list[dict[str, Any]] = []
     for role, ink in reversed(INKS.items()):
         rows = [row for row in roles if roles[row] == role]
         if not rows:
             continue
         items = [scene.objects[row] for row in rows]
-        width = {"answer": 8, "objects": 2, "structure": 2}.get(role, 4)
+        width = {"answer": 8, "candidates": 4, "anchors": 4}.get(role, 2)
+        group = {"legendgroup": role, "visible": "legendonly" if role == "doubtful" else True}
         traces.append(
-            _lines([edge for item in items for edge in _outline(item, origin)], role, ink, width).update(
-                legendgroup=role
-            )
+            _lines([edge for item in items for edge in _outline(item, origin)], role, ink, width).update(group)
         )
         # plotly reads tags in its texts, so users' words are escaped here too.
         names = [escape(item.label or f"id {item.id}", quote=False) for item in items]
@@ -89,30 +95,33 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
             name + (f" {scores[row]:.2f}" if role in ("answer", "candidates") else "")
             for name, row in zip(names, rows, strict=True)
         ]
-        x, y, z = np.array([np.add(item.center, (0, 0, item.size[2] / 2)) - origin for item in items]).T
-        crowded = role == "structure" or (role == "objects" and len(rows) > 40)
+        tops = np.array([np.add(item.center, (0, 0, item.size[2] / 2)) - origin for item in items])
+        hints = [f"{text} (id {escape(str(item.id), quote=False)})" for text, item in zip(texts, items, strict=True)]
+        marks = {
+            "mode": "markers",
+            "marker": {"size": 2, "color": ink},
+            "text": texts,
+            "hovertext": hints,
+            "hoverinfo": "text",
+        }
         traces.append(
-            go.Scatter3d(
-                x=x,
-                y=y,
-                z=z,
-                mode="markers" if crowded else "markers+text",
-                text=texts,
-                name=f"{role} labels",
-                legendgroup=role,
-                hovertext=[
-                    f"{text} (id {escape(str(item.id), quote=False)})" for text, item in zip(texts, items, strict=True)
-                ],
-                hoverinfo="text",
-                showlegend=False,
-                marker={"size": 2, "color": ink},
-                textfont={"color": ink, "size": 11 if role == "objects" else 15},
-            )
+            go.Scatter3d(dict(zip("xyz", tops.T, strict=True)) | marks | group, name=f"{role} labels", showlegend=False)
         )
+        if role in ("structure", "doubtful") or (len(rows) > MOST_LABELS and all(item.score is None for item in items)):
+            continue
+        # Annotations lie over the plot on a card of their own, so that points never hide them.
+        card = {"showarrow": False, "yshift": 8, "bgcolor": "rgba(255,255,255,0.8)", "borderpad": 0}
+        card["font"] = {"color": ink, "size": 11 if role == "objects" else 14}
+        surest = sorted(range(len(rows)), key=lambda number: -(items[number].score or 0))[:MOST_LABELS]
+        labels += [dict(zip("xyz", tops[number], strict=True), text=texts[number], **card) for number in surest]
     if chosen and links:
         ties = [np.array([scene.objects[row].center for row in link]) - origin for link in links]
         traces.append(_lines(ties, "relations", INKS["anchors"], 6, "dash"))
-    view: dict[str, Any] = {"aspectmode": "data", "camera": {"eye": {"x": 0.9, "y": -1.5, "z": 1.5}}}
+    view: dict[str, Any] = {
+        "aspectmode": "data",
+        "annotations": labels,
+        "camera": {"eye": {"x": 0.9, "y": -1.5, "z": 1.5}},
+    }
     view |= {f"{axis}axis": {"showbackground": False} for axis in "xyz"}  # it would hide labels
     layout = {"scene": view, "margin": dict.fromkeys("lrtb", 0), "legend": {"x": 0.01, "y": 0.99}}
     return go.Figure(traces, layout | {"template": "plotly_white"})

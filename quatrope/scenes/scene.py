@@ -257,7 +257,8 @@ class Scene:
 
 def _to_frame(value: Any) -> Frame:
     record = to_record(value, "scan_frame", ("up", "scale", "tilt"))
-    return Frame(str(record["up"]), to_number(record["scale"], "scale"), to_vector(record["tilt"], "tilt"))
+    x, y, z = to_vector(record["tilt"], "tilt")
+    return Frame(str(record["up"]), to_number(record["scale"], "scale"), (x, y, z))
 
 
 def check_object_count(count: int) -> None:

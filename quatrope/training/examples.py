@@ -16,6 +16,7 @@ from ..lexicon import BROADER, match, mentions
 from ..processing import Encoded, QuatRoPEProcessor
 from ..scenes import Query, Scene, Viewpoint, to_scene
 from ..scenes.boxes import aligned_size, turn
+from ..scenes.frames import Frame
 from ..scenes.layout import STRUCTURE, Layout
 
 MIN_OBJECTS = 10
@@ -41,7 +42,7 @@ def turned(scene: Scene, viewpoint: Viewpoint | None, angle: float) -> tuple[Sce
         viewpoint = Viewpoint(
             position, None if viewpoint.facing is None else scene.frame.heading_from_file(viewpoint.facing) + angle
         )
-    return Scene(scene.scene_id, objects), viewpoint
+    return replace(scene, objects=objects, frame=Frame(), cloud=None), viewpoint
 
 
 def askew(scene: Scene, queries: Iterable[Query], rng: Random, share: float = ASKEW_SHARE) -> Scene:
@@ -60,7 +61,7 @@ def roughened(scene: Scene, rng: Random) -> Scene:
     for item in scene.objects:
         label = None if item.features and not changes and rng.random() < 0.2 else item.label
         objects.append(replace(item, label=label, **changes) if changes or label != item.label else item)
-    return Scene(scene.scene_id, objects, scene.frame)
+    return replace(scene, objects=objects)
 
 
 def needed_ids(query: Query) -> list[Any]:

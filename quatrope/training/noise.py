@@ -83,7 +83,7 @@ class Noise:
         unknown: dict[str, Any] = {
             name: None for name, chance in (("facing", 0.85), ("color", 0.75 * detected)) if rng.random() < chance
         }
-        return Scene(scene.scene_id, [replace(item, **unknown) for item in objects] or scene.objects, scene.frame)
+        return replace(scene, objects=[replace(item, **unknown) for item in objects] or scene.objects)
 
     def _classified(self, layout: Layout, rng: Random) -> Iterator[SceneObject]:
         # A classifier that is shown each object alone and at one size knows neither its scale nor its height.

@@ -3,16 +3,19 @@
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..generator.interiors import Interior
 from ..generator.scanner import SHELL, scan_room
 from ..lexicon import normalize
+from ..propose.graph import encode
 from ..propose.patches import Patches, describe_patches, map_boxes
-from ..propose.segmenter import Segmenter, SegmenterConfig, encode
+from ..propose.segmenter import Segmenter, SegmenterConfig
 from ..propose.surface import bounds, to_patches, to_surfels
 from ..scenes.boxes import turn
 from .recipe import Recipe
@@ -36,7 +39,7 @@ class LabelledPatches:
 
 @cache
 def labelled_patches(seed: int) -> LabelledPatches:
-    scan, rng = scan_room(seed), np.random.default_rng(seed)
+    scan, rng = scan_room(Interior(Random(seed)), seed), np.random.default_rng(seed)
     points = turn(scan.points, rng.uniform(0, 7) if rng.random() < 0.08 else rng.normal(0, 0.02))
     surfels, owners = to_surfels(points, scan.colors)
     numbers = to_patches(surfels)

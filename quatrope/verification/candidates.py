@@ -95,7 +95,7 @@ def gather(examiner: Examiner, target: Entity, chances: np.ndarray, rivals: np.n
         named = named * guesses.priors
         group = named * favoured**0.3
     elif guesses.mostly:
-        group = named
+        group = named**SETTINGS.group_power
     else:
         named = np.maximum(named, np.where(np.isnan(name_fits), 2, 1) * MISLABELLED * sized * guesses.priors)
         group = named if target.name not in UNNAMED or plain else named * favoured**0.3

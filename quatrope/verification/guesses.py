@@ -2,46 +2,50 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit, softmax
 
-from ..errors import InputError
-from ..image_text import ENCODER, catalog_embeddings, embed_name
 from ..lexicon import ALIKE, BROADER, EXACT, NARROWER, SAME_HEAD, SYNONYM, is_known, match, normalize
 from ..scenes.layout import Layout
 
+if TYPE_CHECKING:
+    from .appearances import Appearances
 
-@dataclass(frozen=True)
+
+@dataclass
 class GuessSettings:
     """How far guesses are trusted. `benchmarks/fit_guesses.py` fits these on the train clouds.
 
     Attributes:
         score_power, name_power: an object's weight is its `score` and its name's probability to these powers.
+        group_power: that weight to this power is how far it counts as a rival in "the closest" and the like.
         narrower, broader, alike: what a name counts for that is a kind of the one said, wider, or often taken for it.
-        cosine_scale: turns the cosine between an appearance and a phrase into a logit.
         unknown_word: the log odds, before a look, that an object is what a word outside the vocabulary says.
-        attribute_scale: the same as `cosine_scale`, for what a word such as "striped" adds to a name.
+        attribute_scale: turns the cosine that a word such as "striped" adds to a name into a logit.
         support_power: tempers the evidence of relations and colours, whose anchors and boxes are guesses too.
         selector_share: the selector's share of the fusion. It reads only the likeliest labels.
         temperature: divides the fused score, to calibrate it.
+        miss_power: a box's `score` to this power is the chance that, once picked, it is a good box of an object.
         doubt: what is left of a candidate's weight whatever its name.
-        absent: a name is missing from a room where fewer objects than this are expected to bear it.
+        absent: a name is missing from a room where its `presence` is under this.
     """
 
-    score_power: float = 1.0
+    score_power: float = 0.7
     name_power: float = 0.8
+    group_power: float = 1.0
     narrower: float = 0.8
     broader: float = 0.3
-    alike: float = 0.08
-    cosine_scale: float = 100.0
-    unknown_word: float = -6.0
+    alike: float = 0.02
+    unknown_word: float = -6.6
     attribute_scale: float = 30.0
     support_power: float = 0.7
     selector_share: float = 0.1
     temperature: float = 1.0
+    miss_power: float = 0.5
     doubt: float = 0.002
-    absent: float = 0.005
+    absent: float = 0.02
 
 
 SETTINGS = GuessSettings()
@@ -80,44 +84,36 @@ class Guesses:
         self.mostly = bool(self.guessed.mean() > 0.3)
 
     @cached_property
-    def _appearances(self) -> np.ndarray:
-        """[S, D] of the objects that have one."""
-        vectors = [vector for item in self.scene.objects if (vector := item.appearance_vector()) is not None]
-        size = len(embed_name("wall"))
-        if self.scene.appearance_encoder != ENCODER or any(len(vector) != size for vector in vectors):
-            raise InputError(
-                f"scene {self.scene.scene_id!r}: words are matched only to appearances of {size} numbers from {ENCODER},"
-                f" and its appearance_encoder is {self.scene.appearance_encoder!r}; correct that, or drop appearance"
-            )
-        return np.array(vectors)
+    def appearances(self) -> "Appearances":
+        from .appearances import Appearances  # transformers is slow to import
 
-    def _looks(self, embeddings: np.ndarray) -> np.ndarray:
-        """[S, ...] logits for texts' `embeddings` [..., D]. Some lie near every picture, so the mean is taken off."""
-        cosines = self._appearances @ embeddings.T
-        return SETTINGS.cosine_scale * (cosines - 0.6 * cosines.sum(axis=0) / (len(cosines) + 2))
-
-    @cached_property
-    def _rivals(self) -> np.ndarray:
-        """[S] how much each object looks like the catalogue's kinds, all told."""
-        kinds = catalog_embeddings()
-        return logsumexp(self._looks(np.array(list(kinds.values()))), axis=1) - np.log(len(kinds))
+        return Appearances(self.scene)
 
     def probability(self, name: str) -> np.ndarray:
-        """[N] the chance that each object is such a thing: by `label_scores`, and by its looks if they lack the name."""
+        """[N] the chance that each object is such a thing: by `label_scores`, and by its looks if they lack it."""
         levels = (0, ALIKE, SAME_HEAD, BROADER, NARROWER, SYNONYM, EXACT)
         shares = (0, SETTINGS.alike, SETTINGS.alike, SETTINGS.broader, SETTINGS.narrower, 1, 1)
         fits = np.array([match(name, each) for each in self.names])
         probs = self.probs @ np.interp(fits * (fits >= ALIKE), levels, shares)
         if self.seen.any() and name not in self.names and not (is_known(name) and fits.max(initial=0) >= NARROWER):
-            odds = self._looks(embed_name(name)) - self._rivals + SETTINGS.unknown_word
+            odds = self.appearances.name_odds(name) + SETTINGS.unknown_word
             probs[self.seen] = np.maximum(probs[self.seen], expit(odds))
         return probs.clip(max=1)
+
+    def presence(self, name: str) -> float:
+        """The chance of the likeliest object being such a thing."""
+        return float((self.probability(name) * np.sqrt(self.priors)).max())
+
+    def calibrated(self, logits: np.ndarray) -> np.ndarray:
+        """[N] probabilities. The object that is meant may have no good box, and that chance is spread over them all."""
+        probs = softmax(logits / SETTINGS.temperature)
+        found = probs @ self.priors**SETTINGS.miss_power
+        return found * probs + (1 - found) / len(probs)
 
     def attribute_fit(self, attribute: str, name: str) -> np.ndarray:
         """[N] logits: how much more each object looks like a thing of that name with the attribute than without."""
         fits = np.zeros(len(self.seen))
-        cosines = self._appearances @ (embed_name(f"{attribute} {name}") - embed_name(name))
-        fits[self.seen] = SETTINGS.attribute_scale * (cosines - cosines.mean())
+        fits[self.seen] = SETTINGS.attribute_scale * self.appearances.attribute_cosines(attribute, name)
         return fits
 
 

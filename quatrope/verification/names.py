@@ -85,7 +85,7 @@ class Names:
         guesses, guessed = self.guesses, np.zeros(len(fits))
         if name not in UNNAMED:
             fits, guessed = fits * ~guesses.guessed, guesses.probability(name)
-        if fits.max() < ALIKE and hidden.max() < LIKELY and guessed @ guesses.priors < SETTINGS.absent:
+        if fits.max() < ALIKE and hidden.max() < LIKELY and guessed.max() < SETTINGS.doubt:
             return None
         weights = fits**NAME_SHARPNESS
         if name not in UNNAMED:

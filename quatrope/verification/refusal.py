@@ -8,6 +8,7 @@ from ..relations import ORDERINGS, VIEW_DEPENDENT, Pairs
 from ..scenes.layout import STRUCTURE
 from .candidates import Evidence
 from .evidence import placed_in
+from .guesses import SETTINGS
 from .names import Names
 from .wording import stated
 
@@ -46,7 +47,8 @@ def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
     layout, best_name = names.layout, np.nanmax(evidence.name_fits, initial=0)
     if names.guesses.mostly:
         # A false relation or colour may only show that an anchor was misnamed, or that a box is loose.
-        return f"the room has no {target.name}" if names.named(target.name, target.plural) is None else None
+        absent = best_name < BROADER and names.guesses.presence(target.name) < SETTINGS.absent
+        return f"the room has no {target.name}" if absent else None
     if names.unreliable > 0.5 and kind_of(target.name):
         # Among guessed labels, a false relation only shows that its anchor was mislabelled.
         absent = best_name < BROADER and names.mislabelled(target.name).sum() < UNLIKELY

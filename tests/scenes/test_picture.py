@@ -37,6 +37,7 @@ def test_the_page_draws_the_answer_offline_and_keeps_text_as_text(browser, room,
     traces = {each["name"]: each for each in page.evaluate("room.data.map(({name, text}) => ({name, text}))")}
     assert traces["answer labels"]["text"][0].startswith("chair") and "relations" in traces
     assert not any("<" in each for each in traces["objects labels"]["text"])
+    assert HOSTILE in page.locator("#room .annotation-text").all_text_contents()
     answer_pixels = """async () => {
         const image = new Image();
         image.src = await Plotly.toImage(room, {width: 700, height: 500});

@@ -214,7 +214,7 @@ def test_a_ply_with_instances_on_its_side_in_millimetres(room, tmp_path, text):
         text,
         instance=np.where(instances == 18, -1, instances + 5),
     )
-    scene = read_scene(path)
+    scene = read_scene(path, names=False)
     assert (scene.frame.up, scene.frame.scale, [item.id for item in scene.objects]) == ("y", 0.001, list(range(5, 23)))
     np.testing.assert_allclose(scene.objects[13].size, room["objects"][13]["size"], atol=0.02)
     path.write_bytes(path.read_bytes()[:-5000])
@@ -232,14 +232,16 @@ def test_too_many_points_are_refused_from_the_header(tmp_path):
 
 def test_the_proposer_finds_the_room_and_its_furniture(room, pipe):
     points, _, colors = cloud_of(room, 700)
-    scene = scene_from_points(np.vstack([points, [np.nan] * 3]), colors=np.vstack([colors, colors[:1]]) / 255)
+    scene = scene_from_points(
+        np.vstack([points, [np.nan] * 3]), colors=np.vstack([colors, colors[:1]]) / 255, names=False
+    )
     assert len(scene.objects) <= 100 and {item.label for item in scene.objects} == {"floor", "wall", None}
     furniture = [each["center"] + each["size"] for each in room["objects"][7:]]
     assert (iou(furniture, boxes(scene)).max(axis=1) > 0.25).mean() > 0.8
     answer = pipe(scene=scene, text="the red object")
     np.testing.assert_allclose(answer["candidates"][0]["center"][:2], [4.35, 2.8], atol=0.3)
     with pytest.raises(InputError, match="no objects"):
-        scene_from_points(cloud_of({"objects": room["objects"][:1]}, 700)[0])
+        scene_from_points(cloud_of({"objects": room["objects"][:1]}, 700)[0], names=False)
 
 
 def test_arrays_masks_and_a_users_detector(room):
@@ -247,19 +249,20 @@ def test_arrays_masks_and_a_users_detector(room):
     labels = [each["label"] for each in room["objects"]]
     masked = scene_from_points(points, instances == np.arange(19)[:, None], labels, colors=colors, features=np.eye(19))
     assert masked.objects[11].color == (160, 50, 45) and masked.objects[11].features[11] == 1
-    assert scene_from_points(points, instances, {11: "chair"}).objects[11].label == "chair"
+    assert scene_from_points(points, instances, {11: "chair"}, names=False).objects[11].label == "chair"
     boxed = scene_from_boxes([each["center"] + each["size"] for each in room["objects"]], labels)
     assert scene_from_points(points, detector=lambda cloud: boxed.objects).objects == boxed.objects
     assert Scene.from_dict(json.loads(json.dumps(masked.to_dict()))) == masked
 
 
 def test_real_scans(shared):
-    for path in sorted((shared / "scans").glob("*/*")):
+    folders = (shared / "scans" / name for name in ("ply", "roomplan", "spatiallm"))
+    for path in sorted(path for folder in folders for path in folder.iterdir() if path.suffix != ".usdz"):
         if "no_objects" in path.name or "integer_bins" in path.name:
             with pytest.raises(InputError, match=r"no objects|integer bins"):
                 read_scene(path)
         else:
-            frame = read_scene(path).frame
+            frame = read_scene(path, names=False).frame
             assert (frame.up, frame.scale) == ("y" if "houdini" in path.name or path.suffix == ".json" else "z", 1), (
                 path
             )

@@ -228,7 +228,9 @@ def test_a_wrong_recipe_is_refused_before_anything_loads(arguments, cause):
 
 def test_every_bundled_recipe_is_valid():
     data = {"scenes": "a", "queries": "b", "generated": 0.5, "steps": 1}
-    assert all(load_recipe(name, {} if name == "parser" else data).total_steps for name in recipe_names())
+    assert all(
+        load_recipe(name, {} if name in ("parser", "segmenter") else data).total_steps for name in recipe_names()
+    )
     assert recipe_from_arguments("bundled --learning-rate 1e-4 --sentences=48".split()).total_steps == 2
 
 
