@@ -17,8 +17,8 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 from quatrope import BUNDLED, Scene, read_scenes
 from quatrope.image_text import encode_name
 from quatrope.lexicon import BROADER, NARROWER, SYNONYM, catalog, match, normalize
+from quatrope.propose.examination import Examined, examine, look_at
 from quatrope.propose.naming import vocabulary
-from quatrope.propose.proposer import Examined, examine, look_at
 from quatrope.propose.rooms import find_rooms
 from quatrope.propose.upright import find_frame
 from quatrope.scenes.boxes import aligned_size, iou

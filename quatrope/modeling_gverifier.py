@@ -28,6 +28,7 @@ from .scenes.layout import Layout
 from .verification.candidates import Evidence, gather, is_plain
 from .verification.evidence import Examiner, Judge
 from .verification.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
+from .verification.guesses import SETTINGS
 from .verification.recognizer import Recognizer, beliefs
 from .verification.verdict import decide, fuse, read_scores, to_probabilities
 from .verification.weigher import Weigher
@@ -217,8 +218,10 @@ class GVerifierModel(SavedModel):
         examiner = self.examiner(layout, parse, anchor_scores)
         evidence = self.evidence(examiner, text, parse.target, chances)
         if always or evidence.has_relation:
-            logits, temperature = fuse(chances, evidence, self.config.alpha), self.config.score_temperature
-            chances = examiner.names.guesses.calibrated(logits) if evidence.guessed else softmax(logits / temperature)
+            guesses = examiner.names.guesses
+            alpha = 1 - SETTINGS.selector_share if guesses.mostly and always else self.config.alpha
+            logits = fuse(chances, evidence, alpha, guesses.priors**SETTINGS.score_power)
+            chances = guesses.calibrated(logits) if guesses.mostly else softmax(logits / self.config.score_temperature)
         return decide(examiner, parse.target, evidence, chances, given)
 
     def rerank(

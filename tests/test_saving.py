@@ -86,7 +86,8 @@ def test_saving_keeps_a_users_card(selector, tmp_path):
 def test_the_bundled_weights_are_small_and_free_of_any_dataset():
     assert sum(path.stat().st_size for path in quatrope.BUNDLED.rglob("*.safetensors")) < 25e6
     configs = [json.loads(path.read_text()) for path in quatrope.BUNDLED.rglob("config.json")]
-    assert [config["trained_on"] for config in configs] == [["generated rooms and sentences"]] * 3
+    expected = [["generated rooms and sentences"]] * 3 + [["generated rooms, scanned virtually"]]
+    assert sorted(config["trained_on"] for config in configs) == expected
 
 
 def test_a_model_of_format_1_opens_whole_and_is_saved_again_in_todays(selector, room, tmp_path):

@@ -94,6 +94,9 @@ class Shape:
             self.put((-x, x), back, (seat - z, start + z), DARK)
         else:
             self.legs(seat - z, inset=0.03)
+            if self.maybe(0.2):  # runners, or rungs
+                level = self.rng.choice((0, 0.2))
+                self.sides(0.08, FULL, (level, level + 0.035), TRIM)
             self.sides(0.07, back, (seat, start + z), TRIM)
         if arms:
             rest = seat + (1 - seat) * 0.45
@@ -119,12 +122,18 @@ class Shape:
         x, y, z = self.share(self.between(0.03, 0.06))
         circular = self.label == "round table" or (self.label != "desk" and self.maybe(0.2))
         self.put(z=(1 - z, 1), radii=ROUND if circular else (0.02, 0.02, 0.01))
+        if self.label == "desk" and self.maybe(0.12):  # the wing of an L
+            wing = self.rng.choice(((-0.5, -0.15), (0.15, 0.5)))
+            self.put(wing, (0.5, 1.5), (1 - z, 1))
+            self.put(wing, (1.5 - y, 1.5), (0, 1))
         if self.label == "desk" and self.maybe(0.15):  # a hutch
             self.sides(x, (-0.5, -0.1), (1, 1.8))
             self.put(y=(-0.5, -0.1), z=(1.8 - z, 1.8))
             self.put(y=(-0.5, y - 0.5), z=(1, 1.8))
         material, style = self.rng.choice((MAIN, MAIN, TRIM, DARK)), self.rng.random()
-        if style < (0.55 if circular else 0.1):
+        if self.size[2] < 0.65 and self.maybe(0.2):
+            self.put((-0.46, 0.46), (-0.46, 0.46), (0, 1 - z), radii=ROUND if circular else (0.01,) * 3)
+        elif style < (0.55 if circular else 0.1):
             self.pedestal(1 - z, material, 0.3)
         elif style < (0.6 if self.label == "desk" else 0.2) and not circular:
             self.sides(x, FULL, (0, 1 - z), material)
@@ -257,9 +266,11 @@ class Shape:
 
     def plant(self) -> None:
         self.put((-0.22, 0.22), (-0.22, 0.22), (0, 0.35), ANY, radii=ROUND, taper=1.3)
-        for _ in range(10):
+        for _ in range(self.rng.randint(5, 22)):
             x, y, z = self.between(-0.5, 0.2), self.between(-0.5, 0.2), self.between(0.3, 0.8)
-            self.put((x, x + 0.3), (y, y + 0.3), (z, z + 0.2), radii=BALL, lumps=0.04, patterned=True)
+            self.put(
+                (x, x + 0.3), (y, y + 0.3), (z, z + 0.2), radii=BALL, lumps=self.between(0.01, 0.06), patterned=True
+            )
 
     def door(self) -> None:
         x, y, z = self.share(0.04)
@@ -276,7 +287,9 @@ class Shape:
 
     def window(self) -> None:
         x, y, z = self.share(0.03)
-        self.frame(self.between(0.04, 0.1), self.rng.choice((MAIN, WHITE)))
+        self.frame(self.between(0.02, 0.1), self.rng.choice((MAIN, WHITE)))
+        if self.maybe(0.35):
+            self.put(y=(-0.5, self.between(0.6, 1.1)), z=(-z, z))
         for place in ((), (0.0,), (-0.17, 0.17))[self.rng.randrange(3)]:
             self.put((place - x, place + x), (-0.5, -0.1))
         if self.maybe(0.5):
@@ -306,6 +319,15 @@ class Shape:
         lean = -self.between(0, 0.5) if self.label in ("pillow", "cushion") else self.between(-0.15, 0.15)
         radii, lumps = (self.between(0.08, 0.2),) * 3, self.between(0.008, 0.035)
         self.put(radii=radii, lumps=lumps, lean=lean, patterned=self.maybe(0.3))
+        if self.label == "backpack":
+            self.put((-0.35, 0.35), (0.2, 0.65), (0.05, 0.6), self.rng.choice((MAIN, TRIM)), radii=SOFT, lumps=lumps)
+
+    def counter(self) -> None:
+        """Mostly a slab alone, since what stands under it has a name of its own."""
+        _, y, z = self.share(0.04)
+        self.put(z=(1 - 2 * z, 1) if self.size[2] > 0.3 and self.maybe(0.5) else TALL, patterned=self.maybe(0.3))
+        if self.maybe(0.5):  # an upstand at the wall
+            self.put(y=(-0.5, y - 0.5), z=(1, 1 + self.between(0.04, 0.12) / self.size[2]))
 
     def cylinder(self) -> None:
         self.put(radii=ROUND, taper=self.between(0.6, 1.2), patterned=self.maybe(0.4))
@@ -347,10 +369,11 @@ _KINDS: dict[Callable[[Shape], None], str] = {
     Shape.curtain: "curtain, towel",
     Shape.picture: "picture, board, mirror, sign, calendar, tapestry, banner, projector screen, blinds",
     Shape.radiator: "radiator",
+    Shape.counter: "counter",
     Shape.soft: "pillow, blanket, clothes, bag, shoes, bean bag, stuffed animal, hat, ball, animal",
     Shape.cylinder: "bottle, cup, can, jar, vase, candle, paper towel roll, toilet paper, fire extinguisher, barrel,"
     " water heater, pipe, kettle",
-    Shape.block: "box, book, paper, counter, ottoman, case, rug, keyboard, computer tower, dispenser, mattress, column,"
+    Shape.block: "box, book, paper, ottoman, case, rug, keyboard, computer tower, dispenser, mattress, column,"
     " partition, windowsill, range hood, safe, headboard, wall, floor, ceiling, bathroom stall, shower, towel rack",
 }
 _BUILDERS = {normalize(label): build for build, labels in _KINDS.items() for label in labels.split(", ")}

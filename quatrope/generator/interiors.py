@@ -17,6 +17,19 @@ STAPLES = {
     "u": "washing machine, shelf, cabinet, copier, table, box, recycling bin",
     "h": "armchair, armchair, couch, round table, coffee table, end table, table, chair, bookshelf, bench",
 }
+# And what it often has besides, each with a chance of `EXTRA_CHANCE`.
+EXTRAS = {
+    "b": "tv, clothes, shoes, laundry basket, suitcase, poster, mirror, box, radiator, blanket, storage bin, towel",
+    "l": "plant, floor lamp, lamp, picture, piano, shelf, backpack, rug, blanket, stool, fireplace, box",
+    "k": "microwave, coffee maker, paper towel dispenser, plant, water cooler, shelf, towel, range hood, bag",
+    "t": "toilet paper, toilet paper dispenser, paper towel dispenser, soap dispenser,"
+    " cabinet, shower, bath mat, shelf",
+    "o": "computer tower, backpack, printer, plant, poster, jacket, bulletin board, blinds, recycling bin, tv, bag",
+    "c": "projector screen, podium, clock, poster, blinds, recycling bin, bulletin board, backpack, box, plant",
+    "u": "laundry basket, bulletin board, printer, sink, counter, bucket, storage bin, cart, sign",
+    "h": "plant, tv, floor lamp, ottoman, vending machine, column, bulletin board, railing, stool, stairs, sign",
+}
+EXTRA_CHANCE = 0.3
 # The chance of a row of things that stand side by side.
 ROWS = {
     "o": {"file cabinet": 0.3, "bookshelf": 0.2, "desk": 0.3, "chair": 0.2, "trash can": 0.2},
@@ -57,7 +70,10 @@ class Interior(Room):
                 self._row(label)
         for host in self.things[:]:
             self._dress(host)
-        if rng.random() < 0.8:
+        for label in EXTRAS[self.type].split(", "):
+            if rng.random() < EXTRA_CHANCE:
+                self._several(label, most=2)
+        if rng.random() < 0.6:
             self.furnish()
         self._shell()
 
@@ -69,6 +85,10 @@ class Interior(Room):
         tall = 0.35 if label in ("cabinet", "shelf", "picture") else 0.06 if kinds & {"table", "door"} else 0.13
         spreads = (wide, 0.16, tall)
         size = [side * rng.lognormvariate(0, spread) for side, spread in zip(kind.size, spreads, strict=True)]
+        if label == "door" and rng.random() < 0.12:  # a double one
+            size[0] *= 1.85
+        if label == "picture" and rng.random() < 0.4:
+            size = [side * 0.6 for side in size]
         if kinds & {"picture", "board"}:
             size[1] = rng.uniform(0.01, 0.05)
         if label in ("window", "curtain", "table", "cabinet", "shelf", "whiteboard") and rng.random() < 0.15:
@@ -78,6 +98,8 @@ class Interior(Room):
     def _several(self, label: str, place: str | None = None, most: int | None = None) -> None:
         kind, rng, last = catalog()[normalize(label)], self.rng, None
         size, color = self._size(label), rng.choice(PALETTES[kind.palette])
+        if label in ("door", "window", "radiator", "cabinet") and rng.random() < 0.25:
+            color = self.paint
         place = place or rng.choice((kind.places[0], *kind.places))
         for _ in range(rng.randint(1, most or (1 if label == "door" else kind.most))):
             last = self.add(kind, size, color, place, last)
@@ -157,6 +179,15 @@ class Interior(Room):
             )
             drape, color = "curtain" if label == "window" else "shower curtain", rng.choice(PALETTES["cloth"])
             self._put(drape, center, (width, rng.uniform(0.08, 0.25), 2.2 - low), host.facing, color)
+        if label == "toilet" and rng.random() < 0.6:
+            center = host.beside(
+                rng.uniform(-0.25, 0.2), rng.choice((-1, 1)) * rng.uniform(0.35, 0.5), rng.uniform(0.5, 0.8)
+            )
+            self._fit(Thing(catalog()["toilet paper"], center, self._size("toilet paper"), host.facing, "white"))
+        if label in ("stove", "refrigerator") and rng.random() < 0.3:
+            self._several(
+                "microwave" if label == "stove" else "box", f"{'above' if label == 'stove' else 'on'} {label}", 1
+            )
         if label == "bathroom vanity":
             center = host.beside(0, 0, host.size[2] - 0.08)
             self._put("sink", center, (0.6 * host.size[0], 0.85 * host.size[1], 0.2), host.facing, "white")

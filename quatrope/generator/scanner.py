@@ -195,6 +195,9 @@ def scan_room(room: Room, seed: int, clean: bool | None = None) -> LabelledScan:
         light += stains * noise.exponential(0.15)
         warmth = noise.uniform(-0.03, 0.18) + _waves(points, 1.5, noise, 1) * noise.uniform(0.01, 0.06)
         colors = colors * np.exp(light + warmth * (1, 0, -1.4)) * noise.uniform(0.6, 1.15)
+        # The colour camera is never quite in step with the depth, so colours bleed across edges.
+        drift = np.einsum("pkd,pd->pk", points[nearest] - points[:, None], _waves(points, 1.0, noise))
+        colors = colors[nearest[np.arange(len(points)), drift.argmax(axis=1)]] if noise.random() < 0.6 else colors
         colors = colors[nearest[:, : noise.integers(2, 8)]].mean(axis=1) + noise.normal(0, 2, colors.shape)
         # Fusion drops what is thin and on its own.
         kept = distances[:, -1] < 2.6 * SPACING

@@ -109,6 +109,6 @@ def choose(
             overlaps(groups.boxes, groups.boxes[best]),
         )
         # A small part of a large group may be a thing of its own that lies on it; a large part is not.
-        rivalry = nested * np.where(groups.areas < 0.15 * groups.areas[best], 0.6, 0.85)
+        rivalry = nested * np.where(groups.areas < 0.15 * groups.areas[best], 0.3, 0.9)
         scores *= np.where(alike > 0.45, 0, 1 - rivalry)
     return np.array(rows, int), np.array(kept)

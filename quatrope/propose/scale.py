@@ -9,8 +9,9 @@ from ..scenes.frames import Frame
 from ..scenes.inference import TALLEST_ROOM
 from ..scenes.scan import Scan
 from .candidates import structure_share
+from .examination import examine, fitted_weights
 from .naming import size_misfits, vocabulary
-from .proposer import LEAST_POINTS, examine, fitted_weights
+from .proposer import LEAST_POINTS
 from .rooms import find_rooms
 from .upright import USUAL_HEIGHT
 

@@ -113,7 +113,7 @@ def scene_from_scan(
         # An object with features is for a model that reads those in place of a label.
         nameless = [row for row, item in enumerate(objects) if not item.label and not item.features]
         if options.names and nameless:
-            from .proposer import name_instances
+            from .instances import name_instances
 
             masks_of = list(members.values())
             names = name_instances(cloud, [masks_of[row] for row in nameless], photos, options.vocabulary)

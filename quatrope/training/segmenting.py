@@ -22,8 +22,8 @@ from .recipe import Recipe
 
 MOST_PATCHES = 550  # a larger room is cropped
 # Scanning a room takes several times as long as a step on it, so a new one joins only every so many examples.
-FIRST_ROOMS, EXAMPLES_A_ROOM = 300, 10
-VALIDATION_SEED = 10**9
+FIRST_ROOMS, EXAMPLES_A_ROOM = 300, 9
+ROOMS_A_SEED, VALIDATION_SEED = 10**6, 10**9
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ class SegmentTask:
     def example(self, index: int) -> dict[str, Tensor]:
         rng = np.random.default_rng([self.recipe.seed, index])
         rooms = min(index + 1, FIRST_ROOMS) + index // EXAMPLES_A_ROOM
-        return self._example(int(rooms * rng.random() ** 0.7), rng)  # the newer rooms have had fewer turns
+        room = int(rooms * rng.random() ** 0.7)  # the newer rooms have had fewer turns
+        return self._example(self.recipe.seed * ROOMS_A_SEED + room, rng)
 
     def length(self, example: dict[str, Tensor]) -> int:
         return len(example["patches"])

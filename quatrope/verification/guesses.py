@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 
 from ..lexicon import ALIKE, BROADER, EXACT, NARROWER, SAME_HEAD, SYNONYM, is_known, match, normalize
 from ..scenes.layout import Layout
+from ..scenes.scene import SceneObject
 
 if TYPE_CHECKING:
     from .appearances import Appearances
@@ -25,7 +26,7 @@ class GuessSettings:
         unknown_word: the log odds, before a look, that an object is what a word outside the vocabulary says.
         attribute_scale: turns the cosine that a word such as "striped" adds to a name into a logit.
         support_power: tempers the evidence of relations and colours, whose anchors and boxes are guesses too.
-        selector_share: the selector's share of the fusion. It reads only the likeliest labels.
+        selector_share: our selector's share of the fusion. It reads only the likeliest labels.
         temperature: divides the fused score, to calibrate it.
         miss_power: a box's `score` to this power is the chance that, once picked, it is a good box of an object.
         doubt: what is left of a candidate's weight whatever its name.
@@ -38,14 +39,14 @@ class GuessSettings:
     narrower: float = 0.8
     broader: float = 0.3
     alike: float = 0.02
-    unknown_word: float = -6.6
+    unknown_word: float = -7.3
     attribute_scale: float = 30.0
     support_power: float = 0.7
     selector_share: float = 0.1
     temperature: float = 1.0
     miss_power: float = 0.5
     doubt: float = 0.002
-    absent: float = 0.02
+    absent: float = 0.01
 
 
 SETTINGS = GuessSettings()
@@ -61,19 +62,25 @@ def _priors(scores: np.ndarray) -> np.ndarray:
     return np.nan_to_num(scores, nan=1).clip(1e-3)
 
 
+def _is_guess(item: SceneObject) -> bool:
+    """A label that is not the likeliest name has been put right by someone, and is taken at its word."""
+    scores = {normalize(name): score for name, score in (item.label_scores or {}).items()}
+    return bool(scores) and scores.get(normalize(item.label or "")) == max(scores.values())
+
+
 class Guesses:
     """One room's `score`, `label_scores` and `appearance` as arrays.
 
     Attributes:
         priors: [N] the chance that each box is an object.
-        guessed: [N] which objects have `label_scores`.
-        names, probs: all the names in those, and their probabilities [N, V].
+        guessed: [N] which labels are only the likeliest of their `label_scores`.
+        names, probs: all the names in `label_scores`, and their probabilities [N, V].
     """
 
     def __init__(self, layout: Layout) -> None:
         self.scene, objects = layout.scene, layout.scene.objects
         self.priors = _priors(np.array([item.score for item in objects], float))
-        self.guessed = np.array([item.label_scores is not None for item in objects])
+        self.guessed = np.array([_is_guess(item) for item in objects])
         scores = [(row, *pair) for row, item in enumerate(objects) for pair in (item.label_scores or {}).items()]
         self.names = {name: column for column, name in enumerate({normalize(name): 0 for _, name, _ in scores})}
         self.probs = np.zeros((len(objects), len(self.names)))

@@ -45,10 +45,13 @@ def _fitted(relation: Relation, rows: np.ndarray, names: Names) -> bool:
 def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
     """Why nothing fits, or None. What cannot be checked is never a reason."""
     layout, best_name = names.layout, np.nanmax(evidence.name_fits, initial=0)
-    if names.guesses.mostly:
+    guesses = names.guesses
+    if guesses.guessed.any() and target.name not in UNNAMED:
+        best_name = np.nanmax(evidence.name_fits[~guesses.guessed], initial=0)
+        best_name = max(best_name, SYNONYM * (guesses.presence(target.name) >= SETTINGS.absent))
+    if guesses.mostly:
         # A false relation or colour may only show that an anchor was misnamed, or that a box is loose.
-        absent = best_name < BROADER and names.guesses.presence(target.name) < SETTINGS.absent
-        return f"the room has no {target.name}" if absent else None
+        return f"the room has no {target.name}" if best_name < BROADER else None
     if names.unreliable > 0.5 and kind_of(target.name):
         # Among guessed labels, a false relation only shows that its anchor was mislabelled.
         absent = best_name < BROADER and names.mislabelled(target.name).sum() < UNLIKELY

@@ -9,7 +9,6 @@ from ..errors import InputError
 from ..parsing.tree import NOT, Entity, Relation
 from .candidates import Evidence
 from .evidence import Examiner, Finding
-from .guesses import SETTINGS
 from .refusal import refusal
 from .wording import stated
 
@@ -47,17 +46,19 @@ def _overlooked(finding: Finding) -> bool:
     return finding.truth is not None and (claim.negated or claim.rank > 1)
 
 
-def fuse(chances: np.ndarray, evidence: Evidence, alpha: float) -> np.ndarray:
-    """[N] Eq. 4, with both scores as logarithms relative to their best (as its Eq. 9 reads them)."""
-    if evidence.guessed:
-        alpha = 1 - SETTINGS.selector_share
+def fuse(chances: np.ndarray, evidence: Evidence, alpha: float, priors: np.ndarray | float = 1.0) -> np.ndarray:
+    """[N] Eq. 4, with both scores as logarithms relative to their best (as its Eq. 9 reads them).
+
+    `priors` [N] are a detector's trust in each box, which the evidence has taken in and a selector does not see.
+    """
     if evidence.by_looks:
         alpha **= 0.15  # looks are measured better than a selector guesses them, so it only settles near ties
     elif any(_overlooked(finding) for finding in evidence.findings):
         alpha **= 0.5
     geometric = np.full(len(chances), np.log(evidence.likelihood.min()))
     geometric[evidence.rows] = np.log(evidence.likelihood)
-    return (1 - alpha) * np.log(chances / chances.max() + SELECTOR_DOUBT) + alpha * (geometric - geometric.max())
+    selected = np.log((chances / chances.max() + SELECTOR_DOUBT) * priors)
+    return (1 - alpha) * selected + alpha * (geometric - geometric.max())
 
 
 def _explained(examiner: Examiner, rows: np.ndarray, findings: list[Finding], row: int) -> list[dict[str, Any]]:

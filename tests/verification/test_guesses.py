@@ -61,3 +61,15 @@ def test_guesses_survive_json():
 def test_bad_guesses_name_their_key(fields):
     with pytest.raises(InputError, match=f"object 1: {next(iter(fields))}"):
         Scene.from_dict({"objects": [box("a", 0, **fields)]})
+
+
+def test_a_corrected_label_wins_and_a_faint_one_does_not_count():
+    objects = [DOOR, box("mine", 1, label="piano", label_scores={"cabinet": 0.9})]
+    objects.append(box("bed", 2, label_scores={"table": 0.001}))
+    assert ask(objects, "the piano near the door")["object_ids"] == ["mine"]
+    assert ask(objects, "the table near the door")["reason"] == "the room has no table"
+
+
+def test_one_guess_among_plain_labels_is_found(room):
+    objects = [*room["objects"], box("new", 1, 0.6, label_scores={"box": 0.5, "printer": 0.4})]
+    assert ask(objects, "the printer near the door")["object_ids"] == ["new"]
