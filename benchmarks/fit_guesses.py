@@ -18,6 +18,7 @@ from quatrope.scenes.layout import Layout
 from quatrope.verification.guesses import SETTINGS
 
 RANKING = "name_power score_power support_power selector_share group_power broader alike attribute_scale".split()
+LEAST_GAIN = {"ranking": 0.002, "honesty": 0.0003}
 GOALS = dict.fromkeys(RANKING, "ranking") | {"temperature": "honesty", "miss_power": "honesty"}
 
 
@@ -67,14 +68,14 @@ def search(pipe: GroundingPipeline, cases: Sequence[Case], goals: Mapping[str, s
     best = measure(pipe, cases)
     report("at the start", **best)
     for name, goal in goals.items():
-        step = 1.3 if name.endswith("power") or name == "temperature" else 2
+        step = 1.08 if name == "temperature" else 1.3 if name.endswith("power") else 2
         for factor in (step, 1 / step):
             start = getattr(SETTINGS, name)
             while True:
                 kept = getattr(SETTINGS, name)
                 setattr(SETTINGS, name, kept * factor)
                 result = measure(pipe, cases)
-                if result[goal] < best[goal] + 0.002:
+                if result[goal] < best[goal] + LEAST_GAIN[goal]:
                     setattr(SETTINGS, name, kept)
                     break
                 best = result

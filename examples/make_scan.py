@@ -11,7 +11,7 @@ from quatrope.generator.rooms import QUARTER, Room, Thing
 from quatrope.generator.scanner import scan_room
 from quatrope.lexicon import kind_of, normalize
 
-HERE, SEED, POINTS = Path(__file__).parent, 1, 70_000
+HERE, SEED, POINTS = Path(__file__).parent, 14, 70_000
 MIDDLE = np.array([2.5, 2.0, 0.0])
 # By id: the quarter turns from x at which each front points, and its colour.
 STYLES = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any, Self
@@ -195,6 +196,7 @@ class SavedModel(PreTrainedModel):
             library_name="quatrope", tags=["3d-visual-grounding"], base_model=backbone if on_hub else None
         )
         name = type(self).__name__.removeprefix("FSDP")
+        module = "quatrope" if hasattr(sys.modules[__package__], name) else type(self).__module__
         trained_on = getattr(self.config, "trained_on", None)
         history = (
             f"\nTrained on: {'; '.join(trained_on)}. The terms of that data apply to these weights.\n"
@@ -203,5 +205,5 @@ class SavedModel(PreTrainedModel):
         )
         return ModelCard(
             f"---\n{data.to_yaml()}\n---\n\n# {name}\n\n{self.summary}\n{history}\n"
-            f'```python\nimport quatrope\n\nmodel = quatrope.{name}.from_pretrained("FOLDER_OR_HUB_ID")\n```\n'
+            f'```python\nimport {module}\n\nmodel = {module}.{name}.from_pretrained("FOLDER_OR_HUB_ID")\n```\n'
         )

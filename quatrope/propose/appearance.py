@@ -14,7 +14,7 @@ from .views import MAP_SIZE, Album, Renderer, View
 GRID = 14  # tokens across a picture
 POOLED_VIEWS = 12  # a group's embedding is the mean over the views that show it largest
 VIEWS, MOST_EACH = 96, 4  # in a room, and of one object
-USUAL_AREA = 150  # square metres of surface; a larger room gets more views in proportion
+USUAL_AREA = 100  # square metres of surface; a larger room gets more views in proportion
 
 
 def room_size(room: Room) -> float:

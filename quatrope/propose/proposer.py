@@ -23,7 +23,8 @@ from .structure import find_structure
 
 LEAST_POINTS = 150
 MOST_OBJECTS = 100  # in a room of the usual size
-LEAST_SCORE, SURE = 0.03, 0.4  # of an object that is kept, and of one that is no part of a wall
+# The score of an object that is kept, that one object at least must have, and of one that is no part of a wall.
+LEAST_SCORE, CREDIBLE, SURE = 0.03, 0.15, 0.4
 
 
 def _object(
@@ -76,7 +77,7 @@ def propose(
     for room in find_rooms(cloud.points, cloud.colors):
         found = look_at(examine(room), photos, weights) if names else examine(room)
         objects += choose_objects(found, labels, weights, int(MOST_OBJECTS * room_size(room)))
-    if all(item.score is None for item in objects):
+    if all((item.score or 0) < CREDIBLE for item in objects):
         raise InputError("the scan has no objects: nothing stands out from its floor and walls")
     if len(objects) > MAX_OBJECTS:
         raise InputError(

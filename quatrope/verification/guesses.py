@@ -33,18 +33,18 @@ class GuessSettings:
         absent: a name is missing from a room where its `presence` is under this.
     """
 
-    score_power: float = 0.7
+    score_power: float = 1.18
     name_power: float = 0.8
     group_power: float = 1.0
     narrower: float = 0.8
-    broader: float = 0.3
+    broader: float = 0.15
     alike: float = 0.02
-    unknown_word: float = -7.3
+    unknown_word: float = -7.7
     attribute_scale: float = 30.0
-    support_power: float = 0.7
-    selector_share: float = 0.1
-    temperature: float = 1.0
-    miss_power: float = 0.5
+    support_power: float = 0.91
+    selector_share: float = 0.05
+    temperature: float = 1.11
+    miss_power: float = 0.85
     doubt: float = 0.002
     absent: float = 0.01
 
