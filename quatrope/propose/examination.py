@@ -19,6 +19,8 @@ from .rooms import Room
 Weights = Mapping[str, Mapping[str, float]]
 
 LEAST_SHAPE_SCORE, LEAST_VIEWED = 0.015, 0.08  # of a group that is looked at, and of one that a view is aimed at
+LISTED_FAVOUR = 3.0  # logits: a name that the user lists is likelier to be there than one of the catalogue's
+LEAST_NAMED = 0.01  # an object that is none of the listed names gets no label
 MOST_SCORES, LEAST_LABEL_SCORE = 20, 0.002  # of an object's `label_scores`
 
 
@@ -101,14 +103,12 @@ def names_of(found: Examined, labels: Sequence[str], weights: Weights, structure
     """The `label`, `label_scores` and `appearance` of each group. With `structure`, one may be a wall."""
     assert found.embeddings is not None
     words = vocabulary(tuple(labels))
-    logits = found.name_logits(words, weights)
+    logits = found.name_logits(words, weights) + LISTED_FAVOUR * (np.arange(len(words.labels)) < len(labels))
     probs = softmax(logits if structure else np.where(words.structure, -np.inf, logits), axis=1)
     allowed = np.flatnonzero((np.arange(len(words.labels)) < (len(labels) or np.inf)) | (words.structure & structure))
     for row, embedding in zip(probs, found.embeddings, strict=True):
         best, *others = allowed[np.argsort(-row[allowed], kind="stable")[:MOST_SCORES]]
         kept = [best, *(each for each in others if row[each] >= LEAST_LABEL_SCORE)]
-        yield {
-            "label": words.labels[best],
-            "label_scores": {words.labels[each]: np.floor(row[each] * 1e4) / 1e4 for each in kept},
-            "appearance": None if np.isnan(embedding[0]) else embedding,
-        }
+        scores = {words.labels[each]: np.floor(row[each] * 1e4) / 1e4 for each in kept}
+        named = {"label": words.labels[best], "label_scores": scores} if row[best] >= LEAST_NAMED else {}
+        yield named | {"appearance": None if np.isnan(embedding[0]) else embedding}

@@ -65,7 +65,9 @@ def _priors(scores: np.ndarray) -> np.ndarray:
 def _is_guess(item: SceneObject) -> bool:
     """A label that is not the likeliest name has been put right by someone, and is taken at its word."""
     scores = {normalize(name): score for name, score in (item.label_scores or {}).items()}
-    return bool(scores) and scores.get(normalize(item.label or "")) == max(scores.values())
+    if not item.label:
+        return item.appearance is not None
+    return bool(scores) and scores.get(normalize(item.label)) == max(scores.values())
 
 
 class Guesses:
@@ -73,7 +75,7 @@ class Guesses:
 
     Attributes:
         priors: [N] the chance that each box is an object.
-        guessed: [N] which labels are only the likeliest of their `label_scores`.
+        guessed: [N] which objects are known only by `label_scores` or `appearance`.
         names, probs: all the names in `label_scores`, and their probabilities [N, V].
     """
 

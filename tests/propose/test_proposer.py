@@ -84,6 +84,14 @@ def test_masks_are_named_from_a_given_vocabulary_without_colour(scan, truth):
     assert scene.objects[0].label_scores is None and Scene.from_dict(scene.to_dict()) == scene
 
 
+def test_what_is_none_of_the_listed_names_gets_no_label(pipe, scan, overlap):
+    scene = scene_from_points(scan.points, colors=scan.colors, labels=["chair", "forklift"])
+    sure = {name: item.label for item in scene.objects for name in FURNITURE if overlap(item.to_dict(), name) > 0.5}
+    assert (sure["chair-1"], sure["desk"]) == ("chair", None)
+    assert overlap(best(pipe, scene, "the red chair"), "chair-2") > 0.5
+    assert not pipe(scene=scene, text="the forklift")["object_ids"]
+
+
 def test_rooms_side_by_side_and_stacked_each_have_their_floor(scan):
     for shift in ((9, 0, 0.6), (0, 0, 2.9)):
         rooms = list(find_rooms(np.vstack([scan.points, scan.points + shift])[::2], None, turns=1))
