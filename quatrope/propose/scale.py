@@ -1,5 +1,6 @@
-"""Check a scan's scale: at the right one, the segmenter knows its furniture, and finds it of the usual sizes."""
+"""Check a scan's frame: in the right one, the segmenter knows its furniture, and finds it of the usual sizes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,9 @@ class Reading(NamedTuple):
     excess: float
 
 
-def _read(points: np.ndarray, colors: np.ndarray | None) -> Reading:
+def _read(scan: Scan, frame: Frame) -> Reading:
+    sample = np.random.default_rng(0).permutation(len(scan.points))[:SAMPLE]
+    points, colors = frame.points_from_file(scan.points[sample]), None if scan.colors is None else scan.colors[sample]
     near = np.abs(points - np.median(points, axis=0)).max(axis=1) < REACH
     if near.sum() < LEAST_POINTS:
         return Reading(0, 0, 0)
@@ -52,18 +55,18 @@ def _read(points: np.ndarray, colors: np.ndarray | None) -> Reading:
     )
 
 
+def recognition(scan: Scan, frame: Frame) -> float:
+    """From 0 to 1: the share of the furniture that is recognised in this frame. It falls on a scan's side."""
+    return _read(scan, frame).fit
+
+
 def checked_scale(scan: Scan, frame: Frame, guessed: bool) -> float:
     """The metres in a unit of the scan. `frame` stands it upright, with a `guessed` scale or a plain one.
 
     Raises:
         InputError: if the scan cannot be in metres, and too little in it is recognised at any scale.
     """
-    rows = np.random.default_rng(0).permutation(len(scan.points))[:SAMPLE]
-    points = frame.points_from_file(scan.points[rows]) / frame.scale
-    colors, extents = (
-        None if scan.colors is None else scan.colors[rows],
-        np.ptp(np.quantile(points, (0.01, 0.99), axis=0), axis=0),
-    )
+    extents = np.ptp(np.quantile(scan.points @ frame.rotation.T, (0.01, 0.99), axis=0), axis=0)
     usual = frame.scale if guessed else USUAL_HEIGHT / extents[2]
     favours = {usual * height / USUAL_HEIGHT: 1 - 0.3 * abs(np.log(height / USUAL_HEIGHT)) for height in HEIGHTS}
     favours |= {unit: UNIT_FAVOUR for unit in UNITS if 0.35 < unit / usual < 1.5}
@@ -72,7 +75,7 @@ def checked_scale(scan: Scan, frame: Frame, guessed: bool) -> float:
         plain = 1.0  # a part of a room, if nothing shows otherwise
     if plain:
         favours[plain] = UNIT_FAVOUR if guessed else PLAIN_FAVOUR
-    readings = {scale: _read(points * scale, colors) for scale in favours}
+    readings = {scale: _read(scan, replace(frame, scale=scale)) for scale in favours}
     scale = max(readings, key=lambda each: readings[each].fit * favours[each])
     if readings[scale].fit < LEAST_FIT or readings[scale].known < LEAST_KNOWN:
         if plain:

@@ -74,7 +74,15 @@ def _height(scan: Scan, frame: Frame) -> float:
 def _frame_of(scan: Scan, options: ScanOptions) -> Frame:
     cameras = np.array([-photo.pose[:3, 1] for photo in scan.photos]) if scan.photos else None
     scale = options.scale or (1.0 if scan.photos else None)  # depth images have their units
-    frame, guessed = find_frame(scan.points, options.up, scale, hint=scan.up, camera_ups=cameras)
+
+    def recognised(frame: Frame) -> float:
+        from .scale import recognition
+
+        return recognition(scan, frame)
+
+    frame, guessed = find_frame(
+        scan.points, options.up, scale, hint=scan.up, camera_ups=cameras, recognition=recognised
+    )
     if scale is None and (guessed or _height(scan, frame) > HIGH_ROOM):
         from .scale import checked_scale
 

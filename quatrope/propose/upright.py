@@ -1,4 +1,4 @@
-"""Stand a cloud upright: find gravity and the units from its geometry alone.
+"""Stand a cloud upright: find gravity and the units from its geometry.
 
 Surface normals give the room's three main axes. A linear model scores each of their six directions as "up", a prior
 favours the axes that files use, and the winner is levelled. None of this depends on the units, which
@@ -6,6 +6,7 @@ are judged last, by the room's height.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -62,6 +63,8 @@ LEAN_PRIORS = {4: 0.0, 10: -3.5, 45: -4.0, 60: -6.0}
 RARE_PRIOR = -5.0
 CAMERA_PRIOR = 4.0
 MIN_MARGIN = 1.0
+CONTEST = 3.0  # directions within this of the best are also judged by how well furniture is recognised
+RECOGNITION_WEIGHT = 4.0
 
 # Shares of a room's height, or of its footprint.
 SLICES = 25
@@ -285,7 +288,13 @@ def _prior(vertical: np.ndarray, hint: str | None, camera_up: np.ndarray) -> flo
     return max(RARE_PRIOR, *(costs + list(priors.values()))) + CAMERA_PRIOR * float(vertical @ camera_up)
 
 
-def _find_vertical(surfaces: Surfaces, up: str | None, hint: str | None, camera_up: np.ndarray) -> np.ndarray | None:
+def _find_vertical(
+    surfaces: Surfaces,
+    up: str | None,
+    hint: str | None,
+    camera_up: np.ndarray,
+    second_opinion: Callable[[np.ndarray], float] | None,
+) -> np.ndarray | None:
     """[3] the direction that points up, or None if the cloud has no planes that could tell."""
     axes = main_axes(surfaces.normals)
     if _aligned_share(axes, surfaces.normals) < MIN_ALIGNED_SHARE:
@@ -296,6 +305,10 @@ def _find_vertical(surfaces: Surfaces, up: str | None, hint: str | None, camera_
         return nearest if _lean(nearest, up) <= MAX_STATED_TILT else None
     scores = up_features(surfaces, axes) @ list(WEIGHTS.values())
     scores += [_prior(direction, hint, camera_up) for direction in directions]
+    contenders = np.flatnonzero(scores > scores.max() - CONTEST)
+    if second_opinion is not None and len(contenders) > 1:
+        directions = directions[contenders]
+        scores = scores[contenders] + [second_opinion(direction) for direction in directions]
     rivals = directions[np.argsort(-scores)[: (scores > scores.max() - MIN_MARGIN).sum()]]
     # A doubt is settled for the usual axis if that is level as it stands, or ahead.
     usual = hint or "z"
@@ -346,6 +359,7 @@ def find_frame(
     *,
     hint: str | None = None,
     camera_ups: np.ndarray | None = None,
+    recognition: Callable[[Frame], float] | None = None,
 ) -> tuple[Frame, bool]:
     """The frame that stands a cloud upright, in metres.
 
@@ -354,6 +368,7 @@ def find_frame(
         up, scale: what the user stated, which is obeyed. A lean of up to 35 degrees from `up` is still levelled.
         hint: the up axis that the file's format states. Plain evidence overrules it.
         camera_ups: [F, 3] the up direction of each camera, in the file's frame. Plain evidence overrules these too.
+        recognition: from 0 to 1, how well the furniture is recognised in a frame. It is asked only in a close call.
 
     Returns:
         The frame, and whether its scale is only a guess: the one that makes the room 2.6 m high.
@@ -373,7 +388,17 @@ def find_frame(
         camera_up = (camera_ups[known] / lengths[known, None]).sum(axis=0) / max(known.sum(), 1)
 
     surfaces = sample_surfaces(points)
-    if surfaces is not None and (vertical := _find_vertical(surfaces, up, hint, camera_up)) is not None:
+
+    def opinion(vertical: np.ndarray) -> float:
+        assert recognition is not None
+        trial = Frame.levelling(vertical, _nearest_axis(vertical))
+        trial = replace(trial, scale=scale or _find_scale(points, surfaces, trial)[0])
+        return RECOGNITION_WEIGHT * math.log(recognition(trial) + 0.02)
+
+    vertical = (
+        None if surfaces is None else _find_vertical(surfaces, up, hint, camera_up, opinion if recognition else None)
+    )
+    if surfaces is not None and vertical is not None:
         up = up or _nearest_axis(vertical)
         level = _lean(vertical, up) <= np.clip(_warp(vertical, surfaces.normals), *LEVEL_TILTS)
         frame = Frame(up) if level else Frame.levelling(vertical, up)

@@ -61,6 +61,10 @@ def test_a_tilted_scan_on_its_side_answers_in_its_own_frame(pipe, scan, truth):
     assert best(pipe, json.loads(json.dumps(scene.to_dict())), "the red object") == found
 
 
+def test_a_cloud_in_a_cameras_frame_is_stood_up_by_its_furniture(scan):
+    assert scene_from_points(scan.points[:, [0, 2, 1]] * (1, -1, 1), colors=scan.colors, names=False).frame.up == "-y"
+
+
 @pytest.mark.parametrize("factor", [0.28, 1 / 0.3048, 7.0])
 def test_the_scale_is_found_from_the_furniture(scan, factor):
     frame = scene_from_points(scan.points * factor, colors=scan.colors, names=False).frame
