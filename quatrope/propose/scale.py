@@ -14,6 +14,7 @@ from .examination import examine, fitted_weights
 from .naming import size_misfits, vocabulary
 from .proposer import LEAST_POINTS
 from .rooms import find_rooms
+from .structure import find_structure
 from .upright import USUAL_HEIGHT
 
 SAMPLE, REACH = 60_000, 5.0  # points, and metres around the middle, of the part that is judged
@@ -25,7 +26,7 @@ LEAST_FIT, LEAST_KNOWN = 0.08, 2
 
 
 class Reading(NamedTuple):
-    """At one scale: how well things are recognised, how many surely are, and the log of their height to the usual."""
+    """At one scale: how well things are recognised, how many stand on a floor, and their log excess height."""
 
     fit: float
     known: int
@@ -50,8 +51,9 @@ def _read(scan: Scan, frame: Frame) -> Reading:
     # Heights vary far less than widths, and a scan seldom misses a top.
     weights = sure * np.sqrt(groups.areas) * (groups.boxes[:, 2] < 0.3) * (np.abs(excess) < 0.4)
     furnished = room.patches.areas @ (1 - structure_share(room.predictions.kinds)) + 1
+    floored = any(label == "floor" for label, _, _ in find_structure(room, np.ones(len(room.patches), bool)))
     return Reading(
-        sure @ groups.areas / furnished, int((weights > 0.08).sum()), weights @ excess / (weights.sum() + 0.1)
+        sure @ groups.areas / furnished, floored * int((weights > 0.08).sum()), weights @ excess / (weights.sum() + 0.1)
     )
 
 

@@ -77,6 +77,12 @@ def test_a_small_cloud_that_is_no_room_is_refused():
         scene_from_points(0.2 * points / np.linalg.norm(points, axis=1, keepdims=True), names=False)
 
 
+def test_furniture_without_a_floor_does_not_tell_the_scale(scan):
+    rows = scan.points[:, 2] > 0.15
+    with pytest.raises(InputError, match="--scale"):
+        scene_from_points(scan.points[rows] * 30, colors=scan.colors[rows], names=False, up="z")
+
+
 def test_masks_are_named_from_a_given_vocabulary_without_colour(scan, truth):
     masks = [
         (np.abs(scan.points - truth[name].center) < np.add(truth[name].size, -0.02) / 2).all(axis=1)
