@@ -9,11 +9,11 @@ from scipy.spatial import KDTree
 
 from ..colors import COLORS
 from ..scenes.boxes import turn
+from ..scenes.layout import STRUCTURE
 from .furniture import FULL, TALL, Block, blocks_of
 from .rooms import Room, Thing
 
 SPACING = 0.026
-SHELL = ("wall", "floor", "ceiling")
 # What makes an opening in what.
 OPENINGS = {
     **dict.fromkeys(("window", "door", "doorway", "closet door"), ("wall",)),
@@ -70,7 +70,7 @@ def _sample(thing: Thing, seed: int, plain: bool, noise: np.random.Generator) ->
     """[P, 9] points, normals and colours in the room. Things of one kind, size and colour are of one make."""
     label, size = thing.kind.label, np.array(thing.size)
     style = Random(f"{seed} {label} {thing.size} {thing.center if label == 'wall' else ''}")
-    blocks = [Block((FULL, FULL, TALL))] if plain or label in SHELL else blocks_of(label, thing.size, style)
+    blocks = [Block((FULL, FULL, TALL))] if plain or label in STRUCTURE else blocks_of(label, thing.size, style)
     paint = Random(f"{seed} {thing.color} {label if label == 'wall' or style.random() < 0.8 else ''}")
 
     def shade(name: str) -> np.ndarray:
@@ -90,7 +90,7 @@ def _sample(thing: Thing, seed: int, plain: bool, noise: np.random.Generator) ->
             colors += (pattern * 0.4 + pattern[:, :1]) * noise.uniform(5, 45)
         if label == "wall" and not plain and Random(seed).random() < 0.6:  # a skirting board, or tiles
             colors[points[:, 2] < Random(seed + 1).choice((0.1, 0.1, 0.13, 1.1))] *= Random(seed + 2).uniform(0.3, 1.2)
-        if label in SHELL and not plain and style.random() < 0.3:  # another paint, or another flooring
+        if label in STRUCTURE and not plain and style.random() < 0.3:  # another paint, or another flooring
             across = points[:, 2 if label == "wall" and style.random() < 0.5 else 0]
             colors[across > style.uniform(across.min(), across.max())] = shade(paint.choice(list(COLORS)))
         pieces.append(np.hstack([points, normals, colors]))

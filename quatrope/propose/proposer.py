@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..image_text import image_tower
 from ..scenes.boxes import bounding_box, turn
 from ..scenes.scan import Photo
-from ..scenes.scene import MAX_OBJECTS, Cloud, SceneObject
+from ..scenes.scene import Cloud, SceneObject
 from .appearance import room_size
 from .candidates import choose
 from .examination import Examined, Weights, examine, fitted_weights, look_at, names_of, weighted
@@ -79,9 +79,5 @@ def propose(
         objects += choose_objects(found, labels, weights, int(MOST_OBJECTS * room_size(room)))
     if all((item.score or 0) < CREDIBLE for item in objects):
         raise InputError("the scan has no objects: nothing stands out from its floor and walls")
-    if len(objects) > MAX_OBJECTS:
-        raise InputError(
-            f"the scan has {len(objects):,} objects, and the limit is {MAX_OBJECTS:,}; split it into rooms"
-        )
     objects.sort(key=lambda item: -(item.score or 0))
     return [replace(item, id=number) for number, item in enumerate(objects)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..scenes.boxes import robust_extent
 from ..scenes.frames import Frame
 from ..scenes.inference import TALLEST_ROOM
 from ..scenes.scan import Scan
@@ -68,7 +69,7 @@ def checked_scale(scan: Scan, frame: Frame, guessed: bool) -> float:
     Raises:
         InputError: if the scan cannot be in metres, and too little in it is recognised at any scale.
     """
-    extents = np.ptp(np.quantile(scan.points @ frame.rotation.T, (0.01, 0.99), axis=0), axis=0)
+    extents = robust_extent(scan.points @ frame.rotation.T)
     usual = frame.scale if guessed else USUAL_HEIGHT / extents[2]
     favours = {usual * height / USUAL_HEIGHT: 1 - 0.3 * abs(np.log(height / USUAL_HEIGHT)) for height in HEIGHTS}
     favours |= {unit: UNIT_FAVOUR for unit in UNITS if 0.35 < unit / usual < 1.5}

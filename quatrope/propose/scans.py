@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import InputError, located
 from ..lexicon import normalize
 from ..scenes.arrays import instance_members, objects_from_members, picture_cloud
+from ..scenes.boxes import robust_extent
 from ..scenes.formats.rgbd import scan_from_frames
 from ..scenes.formats.scans import read_scan
 from ..scenes.frames import Frame
@@ -67,10 +68,6 @@ def _upright_photo(photo: Photo, frame: Frame) -> Photo:
     return replace(photo, pose=pose, depth=photo.depth if frame.scale == 1 else photo.depth * frame.scale)
 
 
-def _height(scan: Scan, frame: Frame) -> float:
-    return float(np.ptp(np.quantile(scan.points @ frame.rotation[2], (0.01, 0.99)))) * frame.scale
-
-
 def _frame_of(scan: Scan, options: ScanOptions) -> Frame:
     cameras = np.array([-photo.pose[:3, 1] for photo in scan.photos]) if scan.photos else None
     scale = options.scale or (1.0 if scan.photos else None)  # depth images have their units
@@ -83,7 +80,7 @@ def _frame_of(scan: Scan, options: ScanOptions) -> Frame:
     frame, guessed = find_frame(
         scan.points, options.up, scale, hint=scan.up, camera_ups=cameras, recognition=recognised
     )
-    if scale is None and (guessed or _height(scan, frame) > HIGH_ROOM):
+    if scale is None and (guessed or robust_extent(scan.points @ frame.rotation[2]) * frame.scale > HIGH_ROOM):
         from .scale import checked_scale
 
         frame = replace(frame, scale=checked_scale(scan, frame, guessed))

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..errors import InputError
+from ..scenes.boxes import robust_extent
 from ..scenes.frames import UP_AXES, Frame
 from ..scenes.inference import TALLEST_ROOM
 
@@ -106,11 +107,6 @@ def _thin(points: np.ndarray, step: float) -> np.ndarray:
     """[V, 3] the mean of the points in each voxel."""
     cells = _cells(points, step)
     return np.column_stack([np.bincount(cells, axis) for axis in points.T]) / np.bincount(cells)[:, None]
-
-
-def _span(values: np.ndarray) -> np.ndarray:
-    """The extent along the first axis, without stray points."""
-    return np.ptp(np.quantile(values, (0.01, 0.99), axis=0), axis=0)
 
 
 def sample_surfaces(points: np.ndarray) -> Surfaces | None:
@@ -232,7 +228,7 @@ def _features(surfaces: Surfaces, vertical: np.ndarray) -> dict[str, float]:
     walls = np.bincount(columns, steep) * surfaces.step / (2 * height) > WALL_SPAN
     has_floor, taken, has_raised = (np.bincount(columns, rows) > 0 for rows in (on_floor, between, between & level))
     profile = np.histogram(heights[~level], 10, (0, 1))[0] + 5
-    sides = np.sort(_span(surfaces.points @ _axes_about(vertical, surfaces.normals)[:2].T))
+    sides = np.sort(robust_extent(surfaces.points @ _axes_about(vertical, surfaces.normals)[:2].T))
     narrow, long = np.log((sides / height).clip(0.5, 2))
     return {
         "floor_cover": math.sqrt(cover[peak]),
@@ -338,7 +334,7 @@ def _is_partial_scan(surfaces: Surfaces, vertical: np.ndarray, width: float) -> 
 
 def _find_scale(points: np.ndarray, surfaces: Surfaces | None, frame: Frame) -> tuple[float, bool]:
     """Metres in a unit of the file, and whether that is a guess. `frame` stands the cloud upright."""
-    extents, vertical = _span(frame.points_from_file(points)), frame.rotation[2]
+    extents, vertical = robust_extent(frame.points_from_file(points)), frame.rotation[2]
     height, width = float(extents[2]), float(extents[:2].max())
     storey = height if surfaces is None else _columns(_one_storey(surfaces, vertical), vertical)[2]
     for tall in (height, storey):

@@ -47,6 +47,11 @@ def bounding_box(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (low + high) / 2, high - low
 
 
+def robust_extent(values: np.ndarray) -> np.ndarray:
+    """The extent of `values` [P, ...] along the first axis, without stray points."""
+    return np.ptp(np.quantile(values, (0.01, 0.99), axis=0), axis=0)
+
+
 def overlap(center_a: np.ndarray, size_a: np.ndarray, center_b: np.ndarray, size_b: np.ndarray) -> np.ndarray:
     """The length [..., 3] that two axis-aligned boxes share on each axis; a gap is a negative length."""
     return np.minimum(center_a + size_a / 2, center_b + size_b / 2) - np.maximum(

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from ..generator.interiors import Interior
-from ..generator.scanner import SHELL, scan_room
+from ..generator.scanner import scan_room
 from ..lexicon import normalize
 from ..propose.graph import encode
 from ..propose.patches import Patches, describe_patches, map_boxes
 from ..propose.segmenter import Segmenter, SegmenterConfig
 from ..propose.surface import bounds, to_patches, to_surfels
 from ..scenes.boxes import turn
+from ..scenes.layout import STRUCTURE
 from .recipe import Recipe
 
 MOST_PATCHES = 550  # a larger room is cropped
@@ -81,7 +82,7 @@ class SegmentTask:
     def _example(self, seed: int, rng: np.random.Generator) -> dict[str, Tensor]:
         room = _augmented(labelled_patches(seed), rng)
         instances, areas = room.instances, room.patches.areas
-        shell = np.isin(room.labels, SHELL)[instances]
+        shell = np.isin(room.labels, STRUCTURE)[instances]
         # Between counting each square metre alike and counting each object alike.
         weights = room.purity**2 * areas**0.6 / (np.bincount(instances, areas)[instances] + 0.2) ** 0.3
         targets = {

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...errors import InputError
+from ..boxes import robust_extent
 from ..scan import Scan, check_point_count
 from .fields import object_ids
 
@@ -69,7 +70,7 @@ def _areas(mesh: Mesh) -> np.ndarray:
 
 def _spacing(vertices: np.ndarray, area: float) -> float:
     """About `SPACING`, in the mesh's unknown units. Its least extent, the height, hints at them."""
-    height = np.ptp(np.quantile(vertices, [0.01, 0.99], axis=0), axis=0).min()  # without stray pieces
+    height = robust_extent(vertices).min()
     # A reconstruction without scale may be smaller than any room.
     unscaled = min(1, float(np.ptp(vertices, axis=0).max()) / ROOM_HEIGHT) or 1
     metre = next((units for least, units in UNITS_BY_HEIGHT if height > least), unscaled)
