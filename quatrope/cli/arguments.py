@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from .. import __version__
+from .reading import add_reading_arguments
 
 
 class _Parser(ArgumentParser):
@@ -30,18 +31,6 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _reading(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--up", type=str.lower, choices=("x", "y", "z", "-x", "-y", "-z"), help="the file's axis that points up"
-    )
-    parser.add_argument("--scale", type=float, help="metres in one unit of the file, such as 0.001")
-    naming = parser.add_mutually_exclusive_group()
-    naming.add_argument("--labels", metavar="A,B,...", help="the names that a scan's objects may get")
-    naming.add_argument(
-        "--no-names", dest="names", action="store_false", help="leave a scan's objects unnamed, and download nothing"
-    )
-
-
 def _one_scene(parser: ArgumentParser) -> None:
     parser.add_argument(
         "scene",
@@ -49,14 +38,14 @@ def _one_scene(parser: ArgumentParser) -> None:
         " SpatialLM or ScanNet files",
     )
     parser.add_argument("--scene-id", help="which scene, where the file has several")
-    _reading(parser)
+    add_reading_arguments(parser)
 
 
 def _scenes(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scenes", nargs="+", action="extend", required=True, metavar="FILE", help="the rooms, in any supported format"
     )
-    _reading(parser)
+    add_reading_arguments(parser)
 
 
 def _model(parser: ArgumentParser, required: bool = False) -> None:

@@ -11,9 +11,9 @@ from ..answers import explain
 from ..errors import InputError
 from ..hub_datasets.sources import Joiner, placed_queries
 from ..scenes import Query, Scene, Viewpoint, read_scene, read_scenes
-from ..scenes.files import atomic_file
-from ..scenes.frames import Frame
 from ..scenes.queries import check_text
+from ..writing import atomic_file
+from .reading import reading_options, report_frame
 
 
 def _pipeline(options: Namespace) -> Any:
@@ -22,10 +22,6 @@ def _pipeline(options: Namespace) -> Any:
 
     register()
     return pipeline(options.model, device=options.device)
-
-
-def _reading(options: Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("up", "scale", "names", "labels")}
 
 
 def _keep_inputs(out: str | None, *inputs: str) -> None:
@@ -43,7 +39,7 @@ def _write_page(path: str, *content: Any) -> None:
 def _one_input(options: Namespace) -> dict[str, Any]:
     text, viewpoint = check_text(options.text), Viewpoint.of(options.viewpoint)
     return {
-        "scene": read_scene(options.scene, options.scene_id, **_reading(options)),
+        "scene": read_scene(options.scene, options.scene_id, **reading_options(options)),
         "text": text,
         "viewpoint": viewpoint,
     }
@@ -67,17 +63,14 @@ def ask(options: Namespace) -> None:
 def scene(options: Namespace) -> None:
     _keep_inputs(options.html, options.scene)
     scenes = (
-        [read_scene(options.scene, options.scene_id, **_reading(options))]
+        [read_scene(options.scene, options.scene_id, **reading_options(options))]
         if options.scene_id or options.html
-        else read_scenes(options.scene, **_reading(options)).values()
+        else read_scenes(options.scene, **reading_options(options)).values()
     )
     for each in scenes:
         if options.html:
             _write_page(options.html, each)
-        frame = each.frame
-        if frame != Frame(options.up or "z", options.scale or 1):
-            tilt = f", levelled by {frame.tilt_degrees:.1f} degrees" if frame.tilt_degrees else ""
-            print(f"quatrope: read {each.scene_id} with --up {frame.up} --scale {frame.scale:g}{tilt}", file=sys.stderr)
+        report_frame(each, options)
         print(json.dumps(each.to_dict()))
 
 
@@ -105,7 +98,7 @@ def _checked_rows(
 
 def predict(options: Namespace) -> None:
     _keep_inputs(options.out, options.queries, *options.scenes)
-    scenes = read_scenes(options.scenes, **_reading(options))
+    scenes = read_scenes(options.scenes, **reading_options(options))
     rows, count, _ = _checked_rows(options, scenes, lambda place, query: None, check_objects=False)
     from ..evaluation import run
 
@@ -115,7 +108,7 @@ def predict(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
-    scenes = read_scenes(options.scenes, **_reading(options))
+    scenes = read_scenes(options.scenes, **reading_options(options))
     truth = options.true_scenes and {
         name: each for name, each in read_scenes(options.true_scenes).items() if name in scenes
     }
@@ -165,7 +158,7 @@ def dataset(options: Namespace) -> None:
     if options.kind == "rooms":
         build = rooms.build_rooms(options.rooms, options.sentences, options.seed)
     else:
-        scenes = read_scenes(options.scenes, **_reading(options))
+        scenes = read_scenes(options.scenes, **reading_options(options))
         if options.kind == "asr":
             build = asr.build_asr(options.source, scenes, _default_parser)
         else:

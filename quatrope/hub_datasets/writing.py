@@ -9,8 +9,9 @@ from typing import Any
 
 from ..errors import InputError
 from ..scenes import Scene
-from ..scenes.files import PathLike, atomic_folder
+from ..scenes.files import PathLike
 from ..scenes.reading import BUILT_SCENES
+from ..writing import atomic_folder
 from .schema import has_text_ids, typed
 
 REPORT = "build.json"

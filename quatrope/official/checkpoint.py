@@ -10,7 +10,8 @@ from torch import Tensor
 from ..backbone import ADAPTER, is_backbone_weight
 from ..errors import InputError, located
 from ..modeling_causal_lm import QuatRoPEForCausalLM
-from ..scenes.files import PathLike, atomic_folder, open_text
+from ..scenes.files import PathLike, open_text
+from ..writing import atomic_folder
 from .features import load_tensors
 
 LORA_ALPHA = 16

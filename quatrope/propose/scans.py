@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from ..scenes.arrays import instance_members, objects_from_members, picture_clou
 from ..scenes.boxes import robust_extent
 from ..scenes.formats.rgbd import scan_from_frames
 from ..scenes.formats.scans import read_scan
-from ..scenes.frames import Frame
+from ..scenes.frames import Frame, FrameOptions
 from ..scenes.scan import Photo, Scan, check_point_count, to_array, to_rgb
 from ..scenes.scene import Cloud, ObjectId, Scene, SceneObject, to_label
 from .cache import cached_scene
@@ -33,20 +33,18 @@ class ScanOptions:
     """How to turn a scan into a scene.
 
     Attributes:
-        up, scale: the file's axis that points up, and the metres in one of its units. None is worked out.
+        frame: what the user says of the file's axes and units.
         names: whether to name the objects, which needs the image-text model.
         labels: the names to choose among; by default, the catalogue's.
         detector: finds the objects, in place of the built-in proposer.
     """
 
-    up: str | None = None
-    scale: float | None = None
+    frame: FrameOptions = field(default_factory=FrameOptions)
     names: bool = True
     labels: Iterable[str] | str | None = None
     detector: Detector | None = None
 
     def __post_init__(self) -> None:
-        Frame(self.up or "z", 1.0 if self.scale is None else self.scale)
         if self.labels is not None:
             given = self.labels.split(",") if isinstance(self.labels, str) else self.labels
             labels = {normalize(label): label for label in reversed([to_label(each, "a label") for each in given])}
@@ -70,7 +68,7 @@ def _upright_photo(photo: Photo, frame: Frame) -> Photo:
 
 def _frame_of(scan: Scan, options: ScanOptions) -> Frame:
     cameras = np.array([-photo.pose[:3, 1] for photo in scan.photos]) if scan.photos else None
-    scale = options.scale or (1.0 if scan.photos else None)  # depth images have their units
+    scale = options.frame.scale or (1.0 if scan.photos else None)  # depth images have their units
 
     def recognised(frame: Frame) -> float:
         from .scale import recognition
@@ -78,7 +76,7 @@ def _frame_of(scan: Scan, options: ScanOptions) -> Frame:
         return recognition(scan, frame)
 
     frame, guessed = find_frame(
-        scan.points, options.up, scale, hint=scan.up, camera_ups=cameras, recognition=recognised
+        scan.points, options.frame.up, scale, hint=scan.up, camera_ups=cameras, recognition=recognised
     )
     if scale is None and (guessed or robust_extent(scan.points @ frame.rotation[2]) * frame.scale > HIGH_ROOM):
         from .scale import checked_scale
@@ -144,8 +142,8 @@ def read_scan_scene(path: Path, options: ScanOptions) -> Scene:
 
     if options.detector is not None:
         return make()
-    scene = cached_scene(path, (options.up, options.scale, options.names, options.vocabulary), make)
-    if options.scale is None and scene.frame.scale != 1:
+    scene = cached_scene(path, (astuple(options.frame), options.names, options.vocabulary), make)
+    if options.frame.scale is None and scene.frame.scale != 1:
         logger.warning("%s is not in metres; it was read with --scale %g", path, scene.frame.scale)
     return replace(scene, scene_id=scene_id)
 
@@ -184,12 +182,21 @@ def scene_from_points(
         vocabulary = labels
     scan = Scan(points, None if colors is None else to_rgb(colors, len(points)))
     masks = None if instances is None else to_array(instances, "instances")
-    options = ScanOptions(up, scale, names, vocabulary, detector)
+    options = ScanOptions(FrameOptions(up, scale), names, vocabulary, detector)
     return scene_from_scan(scan, scene_id, options, masks, labels=labels, ids=ids, scores=scores, features=features)
 
 
 def scene_from_frames(
-    colors: Any, depths: Any, poses: Any, intrinsics: Any, *, scene_id: str = "scene", **options: Any
+    colors: Any,
+    depths: Any,
+    poses: Any,
+    intrinsics: Any,
+    *,
+    scene_id: str = "scene",
+    names: bool = True,
+    labels: Iterable[str] | None = None,
+    detector: Detector | None = None,
+    **frame: Any,
 ) -> Scene:
     """A scene from an RGB-D camera's frames. The objects are named from the photographs.
 
@@ -199,10 +206,10 @@ def scene_from_frames(
         poses: F matrices [4, 4], camera to world in metres, with x right, y down and z ahead. A frame whose pose is
             None or not finite is skipped.
         intrinsics: one matrix [3, 3], or one for each frame, in pixels of the colours or of the depths.
-        options: `up`, `scale`, `names`, `labels` and `detector`, as for `read_scenes`.
+        names, labels, detector, frame: as for `read_scenes`.
 
     Returns:
         The scene. Its answers are in the poses' frame.
     """
-    settings = ScanOptions(**options)
+    settings = ScanOptions(FrameOptions(**frame), names, labels, detector)
     return scene_from_scan(scan_from_frames(colors, depths, poses, intrinsics), scene_id, settings)

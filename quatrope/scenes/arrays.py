@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InputError, located
 from .boxes import bounding_box
-from .frames import Frame
+from .frames import Frame, FrameOptions
 from .inference import scale_of_boxes, up_of_boxes
 from .scan import to_array
 from .scene import Cloud, ObjectId, Scene, SceneObject, check_object_count
@@ -32,17 +32,19 @@ def _each(count: int, **columns: Any) -> list[dict[str, Any]]:
 def settle_boxes(
     scene_id: str,
     objects: Sequence[SceneObject],
-    up: str | None,
-    scale: float | None,
+    given: FrameOptions,
     *,
+    stated_up: str | None = None,
     stated_metres: bool = False,
     height_last: bool = False,
 ) -> Scene:
-    """Bring boxes from a file's frame into ours, working out what `up` and `scale` leave unsaid.
+    """Bring boxes from a file's frame into ours, working out what `given` leaves unsaid.
 
-    With `height_last`, sizes end with the height whichever axis is up.
+    `stated_up` and `stated_metres` are what the file's format prescribes. With `height_last`, sizes end with the
+    height whichever axis is up.
     """
     check_object_count(len(objects))
+    up, scale = given.up or stated_up, given.scale
     centers, sizes = np.array([item.center for item in objects]), np.array([item.size for item in objects])
     labels = [item.label for item in objects]
     frame = Frame(up or up_of_boxes(centers, sizes, labels, height_last), 1.0 if scale is None else scale)
@@ -84,7 +86,7 @@ def scene_from_boxes(
     for row, (box, fields) in enumerate(zip(boxes, columns, strict=True)):
         with located(f"box {row}"):
             objects.append(SceneObject.from_dict({"id": row, "center": box[:3], "size": box[3:6]} | fields))
-    return settle_boxes(scene_id, objects, up, scale)
+    return settle_boxes(scene_id, objects, FrameOptions(up, scale))
 
 
 def instance_members(instances: np.ndarray, finite: np.ndarray) -> dict[int, np.ndarray]:

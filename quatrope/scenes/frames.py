@@ -22,6 +22,22 @@ UP_AXES = {
 
 
 @dataclass(frozen=True)
+class FrameOptions:
+    """What the user says of a file's frame. What is None is worked out.
+
+    Attributes:
+        up: the file's axis that points up.
+        scale: the metres in one of its units.
+    """
+
+    up: str | None = None
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        Frame(self.up or "z", 1.0 if self.scale is None else self.scale)
+
+
+@dataclass(frozen=True)
 class Frame:
     """`up` is the file's axis that points up, and `scale` is the metres in one of its units.
 

@@ -18,7 +18,7 @@ from .formats.oriented import is_arkitscenes, is_roomplan, read_arkitscenes, rea
 from .formats.ply import read_scannet
 from .formats.scans import is_scan
 from .formats.spatiallm import ENTITY, read_spatiallm
-from .frames import Frame
+from .frames import FrameOptions
 from .scene import Scene
 
 SUPPORTED = (
@@ -28,39 +28,40 @@ SUPPORTED = (
 BUILT_SCENES = "scenes.jsonl"
 
 
-def _from_record(record: Any, name: str, up: str | None, scale: float | None) -> Scene:
+def _from_record(record: Any, name: str, given: FrameOptions) -> Scene:
     if isinstance(record, dict) and is_roomplan(record):
-        return read_roomplan(record, name, Frame(up or "y", scale or 1.0))
+        return read_roomplan(record, name, given)
     if isinstance(record, dict) and is_arkitscenes(record):
-        return read_arkitscenes(record, name, Frame(up or "z", scale or 1.0))
+        return read_arkitscenes(record, name, given)
     scene = Scene.from_dict(record, name)
     if scene.keeps_frame:  # it is in metres with z up already
         return scene
-    settled = settle_boxes(scene.scene_id, scene.objects, up or "z", scale, stated_metres=True)
+    settled = settle_boxes(scene.scene_id, scene.objects, given, stated_up="z", stated_metres=True)
     return replace(settled, appearance_encoder=scene.appearance_encoder)
 
 
 def _read(path: Path, options: scans.ScanOptions) -> Iterator[Scene]:
-    suffix, up, scale = path.suffix.lower(), options.up, options.scale
+    suffix, given = path.suffix.lower(), options.frame
     if is_scan(path):
         yield scans.read_scan_scene(path, options)
     elif path.is_dir():
         if (path / BUILT_SCENES).exists():
             yield from _read(path / BUILT_SCENES, options)
         else:
-            yield from map(read_scannet, sorted({mesh.parent for mesh in path.glob("*/*_vh_clean_2.ply")}) or [path])
+            folders = sorted({mesh.parent for mesh in path.glob("*/*_vh_clean_2.ply")}) or [path]
+            yield from (read_scannet(folder, given) for folder in folders)
     elif not path.exists():
         raise InputError(f"{path}: no such file")
     elif suffix in (".csv", ".tsv"):
-        yield from read_box_table(path, up, scale)
+        yield from read_box_table(path, given)
     elif suffix == ".txt":
         with open_text(path) as file:
             is_layout = any(ENTITY.fullmatch(line) for line in itertools.islice(file, 200))
-        yield from [read_spatiallm(path, up, scale)] if is_layout else read_box_table(path, up, scale)
+        yield from [read_spatiallm(path, given)] if is_layout else read_box_table(path, given)
     elif suffix in (".json", ".jsonl", ".ndjson", ""):
         for place, record in json_records(path):
             with located(place):
-                scene = _from_record(record, path.stem, up, scale)
+                scene = _from_record(record, path.stem, given)
             yield scene
     else:
         raise InputError(f"{path}: a {suffix} file is not a scene; expected {SUPPORTED}")
@@ -69,22 +70,20 @@ def _read(path: Path, options: scans.ScanOptions) -> Iterator[Scene]:
 def read_scenes(
     paths: PathLike | Iterable[PathLike],
     *,
-    up: str | None = None,
-    scale: float | None = None,
     names: bool = True,
     labels: Iterable[str] | None = None,
     detector: scans.Detector | None = None,
+    **frame: Any,
 ) -> dict[str, Scene]:
     """All the scenes in one or several files, by id.
 
     Args:
-        up: the file's axis that points up, such as "y", for formats that state none.
-        scale: the metres in one of the file's units.
         names: whether to name the objects of a raw scan, which downloads an image-text model.
         labels: the names to choose among; by default, the catalogue's.
         detector: finds the objects in a point cloud, in place of the built-in proposer.
+        frame: the fields of `FrameOptions`, such as `up="y"` or `scale=0.001`.
     """
-    options = scans.ScanOptions(up, scale, names, labels, detector)
+    options = scans.ScanOptions(FrameOptions(**frame), names, labels, detector)
     scenes: dict[str, Scene] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         for number, scene in enumerate(_read(Path(path), options), 1):
@@ -111,4 +110,4 @@ def to_scene(value: Any) -> Scene:
         return value
     if isinstance(value, str | os.PathLike):
         return read_scene(value)
-    return _from_record(dict(value) if isinstance(value, Mapping) else value, "scene", None, None)
+    return _from_record(dict(value) if isinstance(value, Mapping) else value, "scene", FrameOptions())

@@ -121,6 +121,7 @@ class SceneObject:
 
     `score` is a detector's confidence that this is an object. Where the label is a guess, `label_scores` has the
     probability of each name, and the likeliest stands in for a missing label. `appearance` is an image embedding.
+    `region` is the room or zone that it is in.
     """
 
     id: ObjectId
@@ -136,6 +137,7 @@ class SceneObject:
     edge_features: Sequence[float] | None = None
     label_scores: Mapping[str, float] | None = field(default=None, hash=False)
     appearance: str | None = field(default=None, repr=False)
+    region: str | None = None
 
     def __post_init__(self) -> None:
         clean: dict[str, Any] = {
@@ -147,8 +149,9 @@ class SceneObject:
             raise InputError(f"size must not be negative, but is {list(clean['size'])}")
         if max(map(abs, clean["center"] + clean["size"])) > MAX_METRES:
             raise InputError(f"center and size must lie within {MAX_METRES:g} m")
-        if self.label is not None:
-            clean["label"] = to_label(self.label, "label") or None
+        for name in ("label", "region"):
+            if getattr(self, name) is not None:
+                clean[name] = to_label(getattr(self, name), name) or None
         if self.label_scores is not None:
             clean["label_scores"] = _to_label_scores(self.label_scores) or None
             clean["label"] = clean.get("label") or next(iter(clean["label_scores"] or ()), None)

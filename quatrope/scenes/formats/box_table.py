@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from ...errors import InputError, located
 from ..arrays import settle_boxes
 from ..files import PathLike
+from ..frames import FrameOptions
 from ..scene import Scene, SceneObject, check_object_count, to_number
 from ..tables import table_rows
 
@@ -113,7 +115,7 @@ def _row(cells: dict[str, str], number: int) -> tuple[SceneObject, str | None, b
     )
 
 
-def read_box_table(path: PathLike, up: str | None, scale: float | None) -> Iterator[Scene]:
+def read_box_table(path: PathLike, given: FrameOptions) -> Iterator[Scene]:
     scenes: dict[str, list[SceneObject]] = {}
     units: set[str] = set()
     height_last = False
@@ -128,6 +130,6 @@ def read_box_table(path: PathLike, up: str | None, scale: float | None) -> Itera
             raise InputError(f"the columns mix the units {' and '.join(sorted(units))}")
         if not scenes:
             raise InputError("the table has no objects")
-        scale = scale or (UNITS.get(units.pop()) if units else None)
+        given = replace(given, scale=given.scale or (UNITS.get(units.pop()) if units else None))
         for scene_id, objects in scenes.items():
-            yield settle_boxes(scene_id, objects, up, scale, height_last=height_last)
+            yield settle_boxes(scene_id, objects, given, height_last=height_last)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import InputError, located
 from ...lexicon import normalize
-from ..frames import Frame
+from ..frames import Frame, FrameOptions
 from ..scene import Scene, SceneObject, to_record, to_vector
 
 ROOMPLAN_LISTS = ("objects", "doors", "windows", "openings", "walls", "floors")
@@ -63,8 +63,9 @@ def _roomplan_object(element: Any, kind: str, frame: Frame) -> SceneObject:
     )
 
 
-def read_roomplan(record: dict[str, Any], scene_id: str, frame: Frame) -> Scene:
+def read_roomplan(record: dict[str, Any], scene_id: str, given: FrameOptions) -> Scene:
     """A structure repeats its rooms' elements at the top, in one frame; its rooms are read only where it does not."""
+    frame = Frame(given.up or "y", given.scale or 1.0)
     parts = (
         [record] if record.get("objects") or not isinstance(record.get("rooms"), list) else [record, *record["rooms"]]
     )
@@ -88,8 +89,8 @@ def is_arkitscenes(record: dict[str, Any]) -> bool:
     return isinstance(record.get("data"), list) and "objects" not in record
 
 
-def read_arkitscenes(record: dict[str, Any], scene_id: str, frame: Frame) -> Scene:
-    objects = []
+def read_arkitscenes(record: dict[str, Any], scene_id: str, given: FrameOptions) -> Scene:
+    frame, objects = Frame(given.up or "z", given.scale or 1.0), []
     for number, entry in enumerate(record["data"], 1):
         with located(f"ARKitScenes box {number}"):
             entry = to_record(entry, "an entry", ("uid", "segments"))

@@ -12,6 +12,7 @@ from plyfile import PlyData, PlyElementParseError, PlyParseError
 from ...errors import InputError, located
 from ..arrays import instance_members, objects_from_members, picture_cloud
 from ..files import PathLike, json_records, open_text
+from ..frames import FrameOptions
 from ..scan import MAX_POINTS, Scan
 from ..scene import Cloud, Scene, to_record, to_vector
 from .fields import Fields, by_name, colors_of, ids_of, object_ids, points_of, scan_from_fields
@@ -119,7 +120,7 @@ def _field(path: Path, name: str) -> Any:
         return to_record(next(json_records(path))[1], "the file", (name,))[name]
 
 
-def read_scannet(folder: Path) -> Scene:
+def read_scannet(folder: Path, given: FrameOptions) -> Scene:
     """Boxes are in the aligned frame where the scan has an `axisAlignment`, as the benchmarks' are."""
     mesh = _scan_file(folder, "*_vh_clean_2.ply")
     scan = mesh.name.removesuffix("_vh_clean_2.ply")

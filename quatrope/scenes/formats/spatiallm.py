@@ -10,6 +10,7 @@ from ...errors import InputError, located
 from ..arrays import settle_boxes
 from ..boxes import turn
 from ..files import PathLike, open_text
+from ..frames import FrameOptions
 from ..scene import Scene, SceneObject, to_number
 
 ENTITY = re.compile(r"\s*(\w+)\s*=\s*(wall|door|window|bbox)\s*\((.*)\)[\s,;]*", re.IGNORECASE)
@@ -39,7 +40,7 @@ def _opening(name: str, kind: str, named_wall: str, numbers: list[float], walls:
     return SceneObject(name, tuple(numbers[:3]), (numbers[3], wall.size[1], numbers[4]), kind, yaw=wall.yaw)
 
 
-def read_spatiallm(path: PathLike, up: str | None, scale: float | None) -> Scene:
+def read_spatiallm(path: PathLike, given: FrameOptions) -> Scene:
     entities = []
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
@@ -54,7 +55,7 @@ def read_spatiallm(path: PathLike, up: str | None, scale: float | None) -> Scene
             elif BEGUN.match(line) and not line.lstrip().startswith("#"):
                 raise InputError(f"{place}: not a whole Wall, Door, Window or Bbox")
     numbers = [number for *_, each in entities for number in each]
-    if numbers and all(number.is_integer() for number in numbers) and max(numbers) > 30 and scale is None:
+    if numbers and all(number.is_integer() for number in numbers) and max(numbers) > 30 and given.scale is None:
         raise InputError(
             f"{path}: the numbers are SpatialLM's integer bins, not metres. Use the file that its inference script"
             " saves; --scale cannot undo the bins, as places, sizes and angles each have their own"
@@ -78,4 +79,4 @@ def read_spatiallm(path: PathLike, up: str | None, scale: float | None) -> Scene
     with located(path):
         if all(item.label == "wall" for item in objects.values()):
             raise InputError("the layout has no objects")
-        return settle_boxes(Path(path).stem, list(objects.values()), up or "z", scale, stated_metres=True)
+        return settle_boxes(Path(path).stem, list(objects.values()), given, stated_up="z", stated_metres=True)
