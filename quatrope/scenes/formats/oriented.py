@@ -1,6 +1,9 @@
 """Apple's two JSON formats, whose boxes carry their own axes: RoomPlan and ARKitScenes."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +11,11 @@ import numpy as np
 from ...errors import InputError, located
 from ...lexicon import normalize
 from ..frames import Frame, FrameOptions
-from ..scene import Scene, SceneObject, to_record, to_vector
+from ..scene import ObjectId, Scene, SceneObject, check_object_count, to_number, to_record, to_vector
+from .sections import Element, Section, assign_regions, merge_sections
 
-ROOMPLAN_LISTS = ("objects", "doors", "windows", "openings", "walls", "floors")
+ROOMPLAN_SURFACES = ("door", "window", "opening", "wall", "floor")
+ROOMPLAN_LISTS = ("objects", *(f"{surface}s" for surface in ROOMPLAN_SURFACES))
 # RoomPlan's classes are coarse, and these attributes sharpen them.
 _SHARPER = {
     ("TableType", "coffee"): "coffee table",
@@ -41,48 +46,133 @@ def is_roomplan(record: dict[str, Any]) -> bool:
     return has_transforms or "coreModel" in record or ("rooms" in record and "scene_id" not in record)
 
 
-def _roomplan_object(element: Any, kind: str, frame: Frame) -> SceneObject:
-    record = to_record(element, "an element", ("identifier", "dimensions", "transform"))
+def roomplan_box(
+    identifier: ObjectId, category: str, pose: np.ndarray, dimensions: np.ndarray, frame: Frame
+) -> SceneObject:
+    """One element of a RoomPlan scan, from either of its exports.
+
+    Args:
+        identifier: the id that it gets.
+        category: RoomPlan's class, such as `chair` or `washerDryer`.
+        pose: [4, 3] its own x, y and z axes and then its centre, in the file's frame.
+        dimensions: [3] its full size along those axes, in the file's units.
+        frame: the file's frame.
+
+    Returns:
+        Its upright box, in metres with z up.
+    """
+    axes = pose[:3] @ frame.rotation.T
+    label = category if category.islower() else normalize(category)
+    # A wall's or a door's normal may point out of the room, so only furniture has a front.
+    has_front = label not in ROOMPLAN_SURFACES and abs(axes[2, 2]) < math.hypot(*axes[2, :2])
+    return SceneObject(
+        id=identifier,
+        label=label,
+        center=tuple(frame.points_from_file(pose[3])),
+        facing=math.atan2(axes[2, 1], axes[2, 0]) if has_front else None,
+        **_upright(dimensions * frame.scale, axes),
+    )
+
+
+def roomplan_scene(scene_id: str, elements: Sequence[Element], sections: Sequence[Section], frame: Frame) -> Scene:
+    """The scene of a RoomPlan scan, from either of its exports.
+
+    Args:
+        scene_id: the id that it gets.
+        elements: the furniture and the surfaces, each once.
+        sections: the sections, each once.
+        frame: the file's frame.
+
+    Returns:
+        The scene, with each object's section as its `region`.
+
+    Raises:
+        InputError: if the scan has no furniture.
+    """
+    if all(element.box.label in ROOMPLAN_SURFACES for element in elements):
+        raise InputError(
+            "this RoomPlan scan has no objects: it was stopped before any furniture was captured; scan the room again"
+        )
+    check_object_count(len(elements))
+    return Scene(scene_id, assign_regions(elements, sections), frame)
+
+
+def _listed(part: dict[str, Any], name: str) -> list[Any]:
+    entries = part.get(name, [])
+    if not isinstance(entries, list):
+        raise InputError(f"{name} must be a list")
+    return entries
+
+
+def _storey(record: dict[str, Any]) -> float | None:
+    return to_number(record["story"], "story") if "story" in record else None
+
+
+def _enum_case(value: Any) -> str:
+    """Swift writes a case as text, or as an object of one key such as `{"chair": {}}`."""
+    return str(next(iter(value), "") if isinstance(value, dict) else value)
+
+
+def _roomplan_element(entry: Any, kind: str, frame: Frame) -> Element:
+    record = to_record(entry, "an element", ("identifier", "dimensions", "transform"))
     columns = record["transform"]
     if isinstance(columns, list) and all(isinstance(column, list) for column in columns):
         columns = [number for column in columns for number in column]
-    matrix = np.array(to_vector(columns, "transform", 16)).reshape(4, 4)[:, :3]
-    axes = matrix[:3] @ frame.rotation.T
-    category = record.get("category") or kind.removesuffix("s")
-    label = next(iter(category)) if isinstance(category, dict) else str(category)
+    pose = np.array(to_vector(columns, "transform", 16)).reshape(4, 4)[:, :3]
+    category = _enum_case(record.get("category") or kind.removesuffix("s"))
     attributes = record.get("attributes")
     for pair in attributes.items() if isinstance(attributes, dict) else ():
-        label = _SHARPER.get((pair[0], str(pair[1])), label)
-    return SceneObject(
-        id=record["identifier"],
-        label=label if label.islower() else normalize(label),
-        center=tuple(frame.points_from_file(matrix[3])),
-        # A wall's or a door's normal may point out of the room, so only furniture has a front.
-        facing=math.atan2(axes[2, 1], axes[2, 0]) if kind == "objects" else None,
-        **_upright(np.array(to_vector(record["dimensions"], "dimensions")) * frame.scale, axes),
-    )
+        category = _SHARPER.get((pair[0], str(pair[1])), category)
+    dimensions = np.array(to_vector(record["dimensions"], "dimensions"))
+    return Element(roomplan_box(record["identifier"], category, pose, dimensions, frame), _storey(record))
+
+
+def _roomplan_elements(top: dict[str, Any], rooms: list[dict[str, Any]], frame: Frame) -> list[Element]:
+    """A structure repeats its rooms' elements at the top, in one frame; its rooms are read only where it does not."""
+    parts = [top] if top.get("objects") else [top, *rooms]
+    elements: dict[ObjectId, Element] = {}
+    members: dict[str, set[int]] = defaultdict(set)
+    for kind in ROOMPLAN_LISTS:
+        for part in parts:
+            for number, entry in enumerate(_listed(part, kind), 1):
+                with located(f"{kind} {number}"):
+                    element = _roomplan_element(entry, kind, frame)
+                    if elements.setdefault(element.box.id, element) != element and len(parts) == 1:
+                        raise InputError(f"the identifier {element.box.id} is repeated")
+        for number, room in enumerate(rooms, 1):
+            for entry in _listed(room, kind):
+                with located(f"room {number}, {kind}"):
+                    members[str(to_record(entry, "an element", ("identifier",))["identifier"])].add(number)
+    return [replace(element, rooms=frozenset(members[str(key)])) for key, element in elements.items()]
+
+
+def _roomplan_sections(top: dict[str, Any], rooms: list[dict[str, Any]], frame: Frame) -> list[Section]:
+    sections = []
+    for room, part in enumerate([top, *rooms]):
+        for number, entry in enumerate(_listed(part, "sections"), 1):
+            with located(f"room {room}, sections {number}" if room else f"sections {number}"):
+                record = to_record(entry, "a section", ("label", "center"))
+                center = tuple(frame.points_from_file(to_vector(record["center"], "center")))
+                listed_by = frozenset([room] if room else [])
+                sections.append(Section(_enum_case(record["label"]), center, _storey(record), listed_by))
+    return merge_sections(sections)
 
 
 def read_roomplan(record: dict[str, Any], scene_id: str, given: FrameOptions) -> Scene:
-    """A structure repeats its rooms' elements at the top, in one frame; its rooms are read only where it does not."""
+    """Read RoomPlan's JSON.
+
+    Args:
+        record: an encoded `CapturedRoom`, or a `CapturedStructure` of several rooms.
+        scene_id: the id that the scene gets.
+        given: what the user says of the frame; by default, metres with y up.
+
+    Returns:
+        The furniture and then the surfaces, with RoomPlan's identifiers as ids and its sections as regions.
+    """
     frame = Frame(given.up or "y", given.scale or 1.0)
-    parts = (
-        [record] if record.get("objects") or not isinstance(record.get("rooms"), list) else [record, *record["rooms"]]
-    )
-    objects: dict[Any, SceneObject] = {}
-    for kind in ROOMPLAN_LISTS:
-        for part in parts:
-            elements = to_record(part, "a room", ()).get(kind, [])
-            if not isinstance(elements, list):
-                raise InputError(f"{kind} must be a list")
-            for number, element in enumerate(elements, 1):
-                with located(f"{kind} {number}"):
-                    item = _roomplan_object(element, kind, frame)
-                    if objects.setdefault(item.id, item) != item and len(parts) == 1:
-                        raise InputError(f"the identifier {item.id} is repeated")
-        if not objects:
-            raise InputError("this RoomPlan scan has no objects: it was stopped before any furniture was captured")
-    return Scene(scene_id, list(objects.values()), frame)
+    top = to_record(record, "a scan", ())
+    rooms = [to_record(room, "a room", ()) for room in _listed(top, "rooms")]
+    return roomplan_scene(scene_id, _roomplan_elements(top, rooms, frame), _roomplan_sections(top, rooms, frame), frame)
 
 
 def is_arkitscenes(record: dict[str, Any]) -> bool:
