@@ -5,6 +5,7 @@ import math
 import sys
 import zipfile
 from collections import Counter
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -62,9 +63,9 @@ def captured(elements, sections=()):
     return record
 
 
-def read_json(folder, record):
+def read_json(folder, record, **given):
     (folder / "room.json").write_text(json.dumps(record))
-    return read_scene(folder / "room.json")
+    return read_scene(folder / "room.json", **given)
 
 
 def regions(scene, *ids):
@@ -195,6 +196,17 @@ def test_the_stages_up_axis_and_unit_hold_unless_the_user_says_otherwise(tmp_pat
     assert_same_objects(scene, expected)
     wrongly_stated = write_usdz(export(FLAT, FLAT_SECTIONS, root=z_up_centimetres))
     assert_same_objects(read_usdz(wrongly_stated, up="z", scale=0.01), expected)
+
+
+def test_a_left_handed_file_is_mirrored_and_bottom_centres_are_refused(tmp_path, write_usdz):
+    record, path = captured(FLAT, FLAT_SECTIONS), write_usdz(export(FLAT, FLAT_SECTIONS))
+    for read in partial(read_json, tmp_path, record), partial(read_usdz, path):
+        scene = read(left_handed=True)
+        bed = scene.objects[0]
+        np.testing.assert_allclose([*bed.center, *bed.size, bed.facing], [1, -1, 0.3, 1.6, 2, 0.6, -0.4], atol=1e-5)
+        assert regions(scene, "chair by the wall", "washer") == ["bedroom", "living room"]
+        with pytest.raises(InputError, match="leave out --bottom-centers"):
+            read(bottom_centers=True)
 
 
 def test_names_stand_in_for_missing_or_repeated_uuids(write_usdz):

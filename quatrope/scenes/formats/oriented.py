@@ -40,6 +40,25 @@ def _upright(size: np.ndarray, axes: np.ndarray) -> dict[str, Any]:
     return {"size": (np.abs(own @ axes.T) @ size).round(6), "yaw": yaw}
 
 
+def oriented_frame(given: FrameOptions, stated_up: str, stated_scale: float = 1.0) -> Frame:
+    """The frame of a file in one of Apple's formats.
+
+    Args:
+        given: what the user says of it, which overrides what is stated.
+        stated_up: the up axis, according to the format or the file.
+        stated_scale: likewise, the metres in one unit.
+
+    Returns:
+        The frame.
+
+    Raises:
+        InputError: if the user says that positions are bottom centres, which these formats never hold.
+    """
+    if given.bottom_centers:
+        raise InputError("RoomPlan and ARKitScenes give each box's true centre; leave out --bottom-centers")
+    return replace(given.to_frame(stated_up), scale=given.scale or stated_scale)
+
+
 def is_roomplan(record: dict[str, Any]) -> bool:
     elements = [item for name in ROOMPLAN_LISTS if isinstance(record.get(name), list) for item in record[name][:1]]
     has_transforms = any(isinstance(item, dict) and "transform" in item for item in elements)
@@ -169,7 +188,7 @@ def read_roomplan(record: dict[str, Any], scene_id: str, given: FrameOptions) ->
     Returns:
         The furniture and then the surfaces, with RoomPlan's identifiers as ids and its sections as regions.
     """
-    frame = Frame(given.up or "y", given.scale or 1.0)
+    frame = oriented_frame(given, "y")
     top = to_record(record, "a scan", ())
     rooms = [to_record(room, "a room", ()) for room in _listed(top, "rooms")]
     return roomplan_scene(scene_id, _roomplan_elements(top, rooms, frame), _roomplan_sections(top, rooms, frame), frame)
@@ -180,7 +199,7 @@ def is_arkitscenes(record: dict[str, Any]) -> bool:
 
 
 def read_arkitscenes(record: dict[str, Any], scene_id: str, given: FrameOptions) -> Scene:
-    frame, objects = Frame(given.up or "z", given.scale or 1.0), []
+    frame, objects = oriented_frame(given, "z"), []
     for number, entry in enumerate(record["data"], 1):
         with located(f"ARKitScenes box {number}"):
             entry = to_record(entry, "an entry", ("uid", "segments"))

@@ -17,7 +17,7 @@ from ...errors import InputError, located
 from ..boxes import bounding_box, corners
 from ..frames import Frame, FrameOptions
 from ..scene import Scene, to_vector
-from .oriented import ROOMPLAN_LISTS, ROOMPLAN_SURFACES, roomplan_box, roomplan_scene
+from .oriented import ROOMPLAN_LISTS, ROOMPLAN_SURFACES, oriented_frame, roomplan_box, roomplan_scene
 from .sections import Element, Section
 from .usd_archive import open_stage
 
@@ -150,7 +150,7 @@ def _stage_frame(stage: Any, given: FrameOptions) -> Frame:
 
     # USD's default unit is the centimetre, but RoomPlan measures in metres.
     scale = UsdGeom.GetStageMetersPerUnit(stage) if UsdGeom.StageHasAuthoredMetersPerUnit(stage) else 1.0
-    return Frame(given.up or UsdGeom.GetStageUpAxis(stage).lower(), given.scale or scale)
+    return oriented_frame(given, UsdGeom.GetStageUpAxis(stage).lower(), scale)
 
 
 def read_roomplan_usdz(path: Path, given: FrameOptions) -> Scene:
