@@ -3,20 +3,22 @@
 A file's kind is told from its fields. Every reader gives rows of the one schema in `schema.py`.
 """
 
-import ast
-import contextlib
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, located
 from ..scenes import Query, Scene
+from ..scenes.cells import are_degrees, cell_id, is_blank, unpacked
+from ..scenes.columns import Columns, column_name, list_names
 from ..scenes.files import PathLike, json_records
-from ..scenes.scene import to_id, to_number, to_record
-from ..scenes.tables import table_rows
+from ..scenes.scene import ObjectId, to_id, to_number, to_record
+from ..scenes.tables import TABLES, table_rows
 
 Row = dict[str, Any]
 Placed = Iterator[tuple[str, Any]]
@@ -26,6 +28,22 @@ EXPECTED = (
     "queries (scene_id, text), or a file of ScanRefer, Nr3D, Sr3D, Multi3DRefer, ScanQA, SQA3D,"
     " grounded scene captions, ASR or Chat-Scene annotations"
 )
+# Other names for our own fields, the likeliest first.
+ALIASES = {
+    "scene_id": ("scene_id", "scan_id", "scene", "scan", "scene_name", "room_id", "room"),
+    "text": (
+        "text", "utterance", "description", "sentence", "query", "expression", "referring_expression", "instruction",
+        "phrase", "question", "prompt", "caption",
+    ),
+    "target_ids": ("target_ids", "target_id", "object_ids", "object_id", "obj_ids", "obj_id"),
+    "anchor_ids": ("anchor_ids", "anchor_id"),
+}  # fmt: skip
+_ALIASED = frozenset(alias for aliases in ALIASES.values() for alias in aliases)
+# In JSON these often hold a label and not an id, so they are aliases in a table only.
+_SHORT_COLUMNS = {"target": "target_ids", "targets": "target_ids", "anchor": "anchor_ids", "anchors": "anchor_ids"}
+_TRUTHS = {"true": True, "false": False}
+# In a table, these columns hold text, whatever it looks like.
+_TEXT_COLUMNS = frozenset((*ALIASES["scene_id"], *ALIASES["text"], "question_id", "situation", "stimulus_id"))
 
 
 def _integer(value: Any, name: str) -> int:
@@ -38,9 +56,7 @@ def _integer(value: Any, name: str) -> int:
 
 def _list(value: Any, name: str) -> list[Any]:
     """A list, which a table writes as a Python literal."""
-    if isinstance(value, str) and len(value) < 10_000:
-        with contextlib.suppress(ValueError, SyntaxError, RecursionError, MemoryError):
-            value = ast.literal_eval(value)
+    value = unpacked(value) if isinstance(value, str) else value
     if not isinstance(value, list):
         raise InputError(f"{name} must be a list, not {value!r:.40}")
     return value
@@ -48,6 +64,22 @@ def _list(value: Any, name: str) -> list[Any]:
 
 def _integers(value: Any, name: str) -> list[int]:
     return [_integer(each, name) for each in _list(value, name)]
+
+
+def _id(value: Any, name: str) -> ObjectId:
+    return to_id(cell_id(value.strip()) if isinstance(value, str) else value, name)
+
+
+def _ids(value: Any, name: str) -> list[ObjectId]:
+    """One id, a list of them, or a cell such as `3; 5` or `[chair-1, chair-2]`. `none` is no object."""
+    if isinstance(value, str):
+        # A bar divides numbers only, since AI2-THOR's ids hold bars.
+        divider = r"[,;|\s]" if re.fullmatch(r"[\d,;|\s\[\]()]*", value) else "[,;]"
+        value = unpacked(value)
+        if isinstance(value, str):
+            parts = [] if is_blank(value) else re.split(divider, re.sub(r"^[(\[](.*)[)\]]$", r"\1", value))
+            value = [part for part in parts if part.strip()]
+    return [_id(each, name) for each in (value if isinstance(value, list | tuple) else [value])]
 
 
 def _boolean(value: Any, name: str) -> bool | None:
@@ -63,26 +95,25 @@ def _referit(record: Row) -> Row:
         "source": "sr3d" if "reference_type" in record or "anchor_ids" in record else "nr3d",
         "scene_id": record["scan_id"],
         "text": record["utterance"],
-        "target_ids": [_integer(record["target_id"], "target_id")],
+        "target_ids": _ids(record["target_id"], "target_id"),
         "target_label": record.get("instance_type"),
         "relation": record.get("reference_type"),
         "view_dep": is_view_dependent(str(record["utterance"])),
     }
-    if stimulus := re.fullmatch(r"[^-]+-.+?-(\d+)-\d+((?:-\d+)*)", record.get("stimulus_id", "")):
+    if stimulus := re.fullmatch(r"[^-]+-.+?-(\d+)-\d+((?:-\d+)*)", str(record.get("stimulus_id", ""))):
         row |= {"easy": int(stimulus[1]) <= 2, "distractor_ids": [int(each) for each in stimulus[2].split("-")[1:]]}
     if "anchor_ids" in record:
-        row["anchor_ids"] = _integers(record["anchor_ids"], "anchor_ids")
+        row["anchor_ids"] = _ids(record["anchor_ids"], "anchor_ids")
     return row | {
         name: _boolean(record.get(name), name) for name in ("correct_guess", "mentions_target_class", "is_train")
     }
 
 
 def _scanrefer(record: Row) -> Row:
-    target = _integer(record["object_id"], "object_id")
     return {
         "source": "scanrefer",
         "text": record["description"],
-        "target_ids": [target],
+        "target_ids": _ids(record["object_id"], "object_id"),
         "target_label": _label(record),
     }
 
@@ -92,7 +123,7 @@ def _label(record: Row) -> str | None:
 
 
 def _multi3drefer(record: Row) -> Row:
-    targets = _integers(record["object_ids"], "object_ids")
+    targets = _ids(record["object_ids"], "object_ids")
     return {
         "source": "multi3drefer",
         "text": record["description"],
@@ -158,7 +189,14 @@ def _prompted(record: Row) -> Row:
         "answers": [str(each) for each in answers] or None,
     }
     quoted = re.search(r'["\u201c](.+)["\u201d]', str(record["prompt"]), re.DOTALL)
-    if quoted and "obj_id" in record and all(re.fullmatch(r"<OBJ\d+>\.?", str(each)) for each in answers):
+    if "eval_type" in record and all(isinstance(each, int) for each in answers) and "ref_captions" in record:
+        # Multi3DRefer's validation rows: `obj_id` is a dummy, and the references are the targets themselves.
+        text = quoted[1] if quoted else record["prompt"]
+        return row | {"text": text, "target_ids": answers, "answers": None, "eval_type": record["eval_type"]}
+    if quoted and re.fullmatch(r"(Yes\W*)?(<OBJ\d+>(\W|and)*)+", str(record.get("caption"))):
+        # A training row's reply names its targets, of which `obj_id` is one at most.
+        row |= {"text": quoted[1], "target_ids": [int(each) for each in re.findall(r"\d+", record["caption"])]}
+    elif quoted and "obj_id" in record and all(re.fullmatch(r"<OBJ\d+>\.?", str(each)) for each in answers):
         row |= {"text": quoted[1], "target_ids": [_integer(record["obj_id"], "obj_id")]}
         row["source"] = (
             "asr" if "ref_captions" in record and quoted[1].lower().startswith("the object") else "chat_scene"
@@ -166,9 +204,20 @@ def _prompted(record: Row) -> Row:
     return row
 
 
+def _own(record: Row) -> Row:
+    """Our own fields, under any of their `ALIASES`."""
+    row = dict(record)
+    for name, aliases in ALIASES.items():
+        # An inline `scene` is the room itself, and beside a `scene_id` or a `text` the other names are mere extras.
+        alias = next((each for each in aliases if each in row and not isinstance(row[each], Mapping)), None)
+        if alias and (alias != name or not isinstance(row[name], list)):
+            row[name] = _ids(row.pop(alias), alias) if name.endswith("_ids") else row.pop(alias)
+    return row
+
+
 # The fields that mark each kind of row, the most particular first.
 _KINDS: list[tuple[tuple[str, ...], Callable[[Row], Row]]] = [
-    (("scene_id", "text"), dict),
+    (("scene_id", "text"), _own),
     (("scan_id", "utterance", "target_id"), _referit),
     (("scene_id", "description", "all_phrases_positions", "object_ids"), _captions),
     (("scene_id", "description", "object_ids"), _multi3drefer),
@@ -177,6 +226,43 @@ _KINDS: list[tuple[tuple[str, ...], Callable[[Row], Row]]] = [
     (("scene_id", "question", "question_id"), _scanqa),
     (("scene_id", "prompt"), _prompted),
 ]
+
+
+@lru_cache(maxsize=256)
+def _field_name(key: str) -> str:
+    """`sceneId` and `Scene ID` are `scene_id`. A key that is none of our fields keeps its spelling."""
+    return column_name(key) if column_name(key) in _ALIASED else key
+
+
+def _kind_of(fields: Iterable[str]) -> tuple[tuple[str, ...], Callable[[Row], Row]] | None:
+    """The fields that a row of this file needs, and its reader."""
+    names = set(fields)
+    kind = next((each for each in _KINDS if names >= set(each[0])), None)
+    if kind and (kind[1] in (_own, _referit) or names.isdisjoint(("target_ids", "target_id"))):
+        return kind
+    return ((), _own) if all(names.intersection(ALIASES[name]) for name in ("scene_id", "text")) else None
+
+
+def _table_row(cells: Row) -> Row:
+    """A table's row as the JSON object that it stands for."""
+    row: Row = {
+        name: cell if name in _TEXT_COLUMNS or not isinstance(cell, str) else _TRUTHS.get(cell.lower(), unpacked(cell))
+        for name, cell in cells.items()
+    }
+    for short, name in _SHORT_COLUMNS.items():
+        if short in row and row.keys().isdisjoint(ALIASES[name]):
+            row[name] = row.pop(short)
+    view = {name: row.pop(name) for name in list(row) if name.startswith("viewpoint")}
+    if any(cell is not None for cell in view.values()):
+        columns = Columns([("the viewpoint", view)])
+        position = columns.filled("viewpoint[] viewpointposition[]")
+        if not position:
+            raise InputError(f"a viewpoint needs viewpoint_x, viewpoint_y and viewpoint_z, not {list_names(view)}")
+        row["viewpoint"] = {"position": columns.numbers(position[0].names, required=True)[0][0].tolist()}
+        for match in columns.filled("viewpointfacing"):
+            angle, unit = (each.item() for each in columns.numbers(match.names))
+            row["viewpoint"]["facing"] = math.radians(angle) if unit == "deg" or are_degrees([angle]) else angle
+    return row
 
 
 def is_view_dependent(text: str) -> bool:
@@ -225,13 +311,16 @@ def _records(source: PathLike, split: str | None, prefer: str) -> Placed:
     is_hub_id = (
         re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(source))
         and not path.parent.exists()
-        and suffix not in (".json", ".jsonl", ".csv")
+        and suffix not in (".json", ".jsonl", *TABLES)
     )
     if path.is_dir() or is_hub_id:
         yield from _built(str(path.resolve()) if path.is_dir() else str(source), split, prefer)
-    elif suffix in (".csv", ".tsv"):
-        expected = "Nr3D's or Sr3D's columns: scan_id, target_id, utterance"
-        yield from table_rows(path, lambda names: {"scan_id", "target_id", "utterance"} <= set(names), expected)
+    elif suffix in TABLES:
+        expected = "the columns scene_id, text and target_ids, or Nr3D's or Sr3D's: scan_id, target_id, utterance"
+        for place, cells in table_rows(path, lambda row: _kind_of(row) is not None, expected):
+            with located(f"{path}, {place}"):
+                row = _table_row(cells)
+            yield f"{path}, {place}", row
     else:
         for place, record in json_records(path):
             if isinstance(record, dict) and {"questions", "annotations"} & set(record) and "text" not in record:
@@ -245,12 +334,14 @@ def placed_queries(source: PathLike, split: str | None = None, prefer: str = "te
     kind = None
     for place, record in _records(source, split, prefer):
         with located(place):
+            if isinstance(record, Mapping):
+                record = {_field_name(key): item for key, item in record.items()}
             if kind is None:
-                fields = to_record(record, "a query", ()).keys()
-                kind = next((each for each in _KINDS if fields >= set(each[0])), None)
+                fields = to_record(record, "a query", ())
+                kind = _kind_of(fields)
                 if kind is None:
-                    nearest = min((set(each[0]) - fields for each in _KINDS), key=len)
-                    found = f"found the fields {', '.join(list(fields)[:8])}"
+                    nearest = min((set(each[0]) - set(fields) for each in _KINDS), key=len)
+                    found = f"found the fields {list_names(fields)}"
                     raise InputError(f"the row lacks {', '.join(sorted(nearest))}: expected {EXPECTED}; {found}")
             record = to_record(record, "the row", kind[0])
             query = Query.from_dict({"scene_id": record.get("scene_id")} | kind[1](record))

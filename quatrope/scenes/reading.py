@@ -5,39 +5,67 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, located
 from ..propose import scans
-from .arrays import settle_boxes
 from .files import PathLike, json_records, open_text
+from .formats.box_json import is_object, json_drafts, loose_drafts
 from .formats.box_table import read_box_table
 from .formats.oriented import is_arkitscenes, is_roomplan, read_arkitscenes, read_roomplan
 from .formats.ply import read_scannet
 from .formats.scans import is_scan
 from .formats.spatiallm import ENTITY, read_spatiallm
+from .formats.usdz import read_roomplan_usdz
 from .frames import FrameOptions
+from .records import Draft, finish
 from .scene import Scene
+from .tables import TABLES
 
 SUPPORTED = (
-    "scene JSON or JSONL, a CSV of boxes, RoomPlan or ARKitScenes JSON, SpatialLM text, a ScanNet scan folder,"
-    " a cloud or mesh (PLY, OBJ, GLB, PCD, LAS, XYZ, NPY), or a folder of RGB-D frames"
+    "JSON, a CSV or a workbook of boxes, RoomPlan JSON or USDZ, ARKitScenes JSON, SpatialLM text, a ScanNet scan"
+    " folder, a cloud or mesh (PLY, OBJ, GLB, PCD, LAS, XYZ, NPY), or a folder of RGB-D frames"
 )
 BUILT_SCENES = "scenes.jsonl"
 
 
-def _from_record(record: Any, name: str, given: FrameOptions) -> Scene:
-    if isinstance(record, dict) and is_roomplan(record):
+def _lists_key(value: Any, key: str, depth: int = 2) -> bool:
+    """Whether the first member of any list in `value`, or in such a member, has this key."""
+    firsts = [item[0] for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
+    return any(key in first or (depth > 1 and _lists_key(first, key, depth - 1)) for first in firsts)
+
+
+def _apple_scene(record: Any, name: str, given: FrameOptions) -> Scene | None:
+    """Other files have `rooms`, `transform` or `data` too, so each format is told by its elements' keys as well."""
+    if not isinstance(record, dict):
+        return None
+    if is_roomplan(record) and ("coreModel" in record or _lists_key(record, "identifier")):
         return read_roomplan(record, name, given)
-    if isinstance(record, dict) and is_arkitscenes(record):
+    if is_arkitscenes(record) and _lists_key(record, "segments"):
         return read_arkitscenes(record, name, given)
-    scene = Scene.from_dict(record, name)
-    if scene.keeps_frame:  # it is in metres with z up already
-        return scene
-    settled = settle_boxes(scene.scene_id, scene.objects, given, stated_up="z", stated_metres=True)
-    return replace(settled, appearance_encoder=scene.appearance_encoder)
+    return None
+
+
+def _json_scenes(
+    source: str | None, name: str, records: Iterable[tuple[str, Any]], given: FrameOptions
+) -> Iterator[Scene]:
+    """The scenes of JSON values, each of which is a scene or else one object. A value in memory has no `source`."""
+    drafts: list[Draft] = []
+    objects: list[tuple[str, Any]] = []
+    for place, record in records:
+        with located(place) if source else nullcontext():
+            if scene := _apple_scene(record, name, given):
+                yield scene
+            elif objects or (not drafts and is_object(record)):
+                objects.append((place.removeprefix(f"{source}, "), record))
+            else:
+                drafts += json_drafts(place, name, record, given)
+    if objects:
+        with located(source) if source else nullcontext():
+            drafts += loose_drafts(source or name, name, objects, given)
+    yield from finish(source or name, drafts, given)
 
 
 def _read(path: Path, options: scans.ScanOptions) -> Iterator[Scene]:
@@ -52,17 +80,16 @@ def _read(path: Path, options: scans.ScanOptions) -> Iterator[Scene]:
             yield from (read_scannet(folder, given) for folder in folders)
     elif not path.exists():
         raise InputError(f"{path}: no such file")
-    elif suffix in (".csv", ".tsv"):
+    elif suffix == ".usdz":
+        yield read_roomplan_usdz(path, given)
+    elif suffix in TABLES:
         yield from read_box_table(path, given)
     elif suffix == ".txt":
         with open_text(path) as file:
             is_layout = any(ENTITY.fullmatch(line) for line in itertools.islice(file, 200))
         yield from [read_spatiallm(path, given)] if is_layout else read_box_table(path, given)
     elif suffix in (".json", ".jsonl", ".ndjson", ""):
-        for place, record in json_records(path):
-            with located(place):
-                scene = _from_record(record, path.stem, given)
-            yield scene
+        yield from _json_scenes(str(path), path.stem, json_records(path), given)
     else:
         raise InputError(f"{path}: a {suffix} file is not a scene; expected {SUPPORTED}")
 
@@ -105,9 +132,16 @@ def read_scene(path: PathLike, scene_id: str | None = None, **options: Any) -> S
 
 
 def to_scene(value: Any) -> Scene:
-    """A `Scene` as it is, a dict in any of the JSON formats, or a path."""
+    """A `Scene` as it is, a dict in any of the JSON formats, a list of objects, or a path."""
     if isinstance(value, Scene):
         return value
     if isinstance(value, str | os.PathLike):
         return read_scene(value)
-    return _from_record(dict(value) if isinstance(value, Mapping) else value, "scene", FrameOptions())
+    if isinstance(value, list | tuple) and value:
+        records = [(f"object {number}", item) for number, item in enumerate(value, 1)]
+    else:
+        records = [("scene", dict(value) if isinstance(value, Mapping) else value)]
+    scene, *others = _json_scenes(None, "scene", records, FrameOptions())
+    if others:
+        raise InputError(f"there are {len(others) + 1} scenes, such as {scene.scene_id!r}; pass one of them")
+    return scene

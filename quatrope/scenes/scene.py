@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import math
 import re
+import unicodedata
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -41,7 +42,9 @@ def to_vector(value: Any, name: str, length: int | None = 3) -> Vector:
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, list | tuple) or not value or length not in (None, len(value)):
         raise InputError(f"{name} must be a list of {length or 'some'} numbers, not {value!r:.40}")
-    return tuple(to_number(number, name) for number in value)
+    if all(type(number) is float for number in value) and math.isfinite(sum(value)):  # the usual case, and far quicker
+        return tuple(value)
+    return tuple([to_number(number, name) for number in value])
 
 
 def _to_features(value: Any, name: str) -> Sequence[float]:
@@ -61,7 +64,7 @@ def _to_features(value: Any, name: str) -> Sequence[float]:
 def to_label(value: Any, name: str) -> str:
     if not isinstance(value, str) or len(value) > MAX_LABEL_CHARACTERS:
         raise InputError(f"{name} must be text of at most {MAX_LABEL_CHARACTERS} characters: {value!r:.40}")
-    return value.strip()
+    return unicodedata.normalize("NFC", value.strip())
 
 
 def _to_label_scores(value: Any) -> dict[str, float]:
@@ -171,8 +174,10 @@ class SceneObject:
 
     @classmethod
     def from_dict(cls, value: Any) -> SceneObject:
+        if type(value) is dict and OBJECT_FIELDS >= value.keys() >= {"id", "center", "size"}:  # nothing to tidy
+            return cls(**value)
         record = to_record(value, "an object", ("id", "center", "size"))
-        return cls(**{item.name: record[item.name] for item in fields(cls) if item.name in record})
+        return cls(**{name: item for name, item in record.items() if name in OBJECT_FIELDS})
 
     def appearance_vector(self) -> np.ndarray | None:
         """`appearance` as a unit vector."""
@@ -188,6 +193,9 @@ class SceneObject:
             for key, item in record.items()
             if item is not None
         }
+
+
+OBJECT_FIELDS = frozenset(item.name for item in fields(SceneObject))
 
 
 @dataclass(frozen=True)
@@ -242,11 +250,14 @@ class Scene:
         check_object_count(len(record["objects"]))
         objects = []
         for number, item in enumerate(record["objects"], 1):
-            with located(f"object {number}"):
+            try:
                 objects.append(SceneObject.from_dict(item))
+            except InputError:  # entering `located` for every object would take a tenth of the time of reading
+                with located(f"object {number}"):
+                    raise
         scene_id = str(to_id(record.get("scene_id", default_id), "scene_id")).strip()
         encoder = to_label(record.get("appearance_encoder", ""), "appearance_encoder")
-        frame = _to_frame(record["scan_frame"]) if "scan_frame" in record else None
+        frame = Frame.from_dict(record["scan_frame"]) if "scan_frame" in record else None
         return cls(scene_id, objects, frame or Frame(), None, encoder or None, keeps_frame=frame is not None)
 
     def to_dict(self) -> dict[str, Any]:
@@ -254,14 +265,8 @@ class Scene:
         if self.appearance_encoder:
             record["appearance_encoder"] = self.appearance_encoder
         if self.keeps_frame and self.frame != Frame():
-            record["scan_frame"] = {"up": self.frame.up, "scale": self.frame.scale, "tilt": list(self.frame.tilt)}
+            record["scan_frame"] = self.frame.to_dict()
         return record | {"objects": [item.to_dict() for item in self.objects]}
-
-
-def _to_frame(value: Any) -> Frame:
-    record = to_record(value, "scan_frame", ("up", "scale", "tilt"))
-    x, y, z = to_vector(record["tilt"], "tilt")
-    return Frame(str(record["up"]), to_number(record["scale"], "scale"), (x, y, z))
 
 
 def check_object_count(count: int) -> None:

@@ -1,9 +1,12 @@
 import json
+import math
 
+import openpyxl
 import pytest
 
 from quatrope import InputError, load_queries, read_queries
 from quatrope.hub_datasets.schema import COLUMNS
+from quatrope.scenes import Viewpoint
 
 ROOM = {"scene_id": "study"}
 ROWS = {
@@ -106,3 +109,42 @@ def test_a_wrong_file_says_what_was_expected(examples, tmp_path):
 )
 def test_the_real_files(shared, name, source):
     assert set(load_queries(shared / "scannet/native" / name)["source"]) == {source}
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["scene_id,text,target_ids", "Scan,Sentence,Target ID", "sceneId,query,object_ids", "scene_id,prompt,target_ids"],
+)
+def test_a_table_of_queries(tmp_path, header):
+    cells = ["3", '"[3, 5]"', "chair-1; chair-2", "[]", "none", ""]
+    (tmp_path / "rows.csv").write_text("\n".join([header, *(f"007,the chair,{cell}" for cell in cells)]))
+    queries = list(read_queries(tmp_path / "rows.csv"))
+    assert {(query.scene_id, query.text) for query in queries} == {("007", "the chair")}
+    assert [query.target_ids for query in queries] == [(3,), (3, 5), ("chair-1", "chair-2"), (), (), None]
+
+
+def test_a_workbook_of_queries_with_a_viewpoint(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(
+        ["scene", "description", "target", "easy", *(f"viewpoint {name}" for name in "x y z facing".split())]
+    )
+    book.active.append([12, "the chair", 3, "FALSE", 1, 2.5, 0, 90])
+    book.save(tmp_path / "rows.xlsx")
+    (query,) = read_queries(tmp_path / "rows.xlsx")
+    assert (query.scene_id, query.target_ids, query.extra) == ("12", (3,), {"easy": False})
+    assert query.viewpoint == Viewpoint((1, 2.5, 0), math.pi / 2)
+
+
+def test_json_queries_go_by_the_same_aliases(tmp_path):
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"sceneId": "study", "query": "the chair", "target_id": "chair-1"}))
+    (query,) = read_queries(tmp_path / "rows.jsonl")
+    assert (query.scene_id, query.text, query.target_ids) == ("study", "the chair", ("chair-1",))
+
+
+def test_chat_scenes_multi3drefer_rows_have_their_true_targets(tmp_path):
+    asked = ROOM | {"obj_id": 0, "prompt": 'Are there objects described as "a lamp"? If so, give their ids.'}
+    kinds = {"zt_w_d": [], "mt": [3, 5], "st_w_d": [4]}
+    rows = [asked | {"ref_captions": targets, "eval_type": kind} for kind, targets in kinds.items()]
+    (tmp_path / "rows.json").write_text(json.dumps([*rows, asked | {"caption": "<OBJ003>, <OBJ005>."}]))
+    found = [(row["text"], row["eval_type"], row["target_ids"]) for row in load_queries(tmp_path / "rows.json")]
+    assert found == [("a lamp", kind, targets) for kind, targets in (*kinds.items(), (None, [3, 5]))]

@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
+from ..box_fields import is_size_name
+from ..columns import column_name
 from ..scan import Scan, check_point_count
-from ..tables import HEADER_WITHIN, SUMMARIES, column_name
-from .box_table import HIGHS, LOWS, NAMED_SIZES, SIZES
+from ..tables import HEADER_WITHIN, SUMMARIES, find_header
+from .box_table import has_box
 from .fields import COLOR_FIELDS, INSTANCE_FIELDS, field_name, scan_from_fields
 
 logger = logging.getLogger(__name__)
@@ -21,7 +23,6 @@ logger = logging.getLogger(__name__)
 SEPARATORS = (";", "|", "\t", None, ",")
 NUMBER = re.compile(r"[-+\u2212]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 USED_FIELDS = {"x", "y", "z", *INSTANCE_FIELDS, *itertools.chain(*COLOR_FIELDS)}
-BOX_FIELDS = set(itertools.chain(*SIZES, *NAMED_SIZES, *LOWS, *HIGHS))
 # A shorter table is more likely one of boxes that lacks its header, or its sizes.
 MIN_ROWS = 100
 
@@ -75,7 +76,8 @@ def is_point_table(path: Path) -> bool:
     if layout is None:
         return False
     words = (word for line in opening[: layout.start] for word in re.split(r"[,;|\t]", line) + line.split())
-    if len(BOX_FIELDS & {field_name(re.sub(r"_(m|cm|mm|in|ft)$", "", word.strip())) for word in words}) > 1:
+    sizes = set(filter(is_size_name, map(column_name, words)))
+    if len(sizes) > 1 or find_header(opening[: HEADER_WITHIN + 2], has_box):
         return False
     return len(opening) - layout.start >= MIN_ROWS or bool(layout.names and layout.all_numbers)
 
