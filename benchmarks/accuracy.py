@@ -1,5 +1,6 @@
 """The selector alone and the whole pipeline on each benchmark; with --blind, the verifier without our selector."""
 
+import numpy as np
 from common import accuracy, description_logits, inputs, load, options, report
 
 import quatrope
@@ -7,6 +8,7 @@ from quatrope.answers import scores_by_row, softmax
 from quatrope.evaluation import reference
 from quatrope.metrics.scores import grounding, reranking
 from quatrope.scenes.layout import Layout
+from quatrope.verification.scores import SelectorScores
 
 BENCHMARKS = {
     "nr3d": ("nr3d_dev", "scenes_dev"),
@@ -39,7 +41,11 @@ def main() -> None:
         layouts = {scene.scene_id: Layout(scene) for scene, _ in rows}
         verified = [
             pipe.verifier.check(
-                layouts[scene.scene_id], query.text, pipe.parser(query.text), scores_by_row(scene, answer), always=True
+                layouts[scene.scene_id],
+                query.text,
+                pipe.parser(query.text),
+                SelectorScores.from_logits(np.log(scores_by_row(scene, answer) + 1e-300)),
+                always=True,
             )
             if answer["candidates"]
             else answer

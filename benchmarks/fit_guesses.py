@@ -16,6 +16,7 @@ from quatrope.scenes.boxes import aligned_size, iou
 from quatrope.scenes.formats.scans import read_scan
 from quatrope.scenes.layout import Layout
 from quatrope.verification.guesses import SETTINGS
+from quatrope.verification.scores import SelectorScores
 
 RANKING = "name_power score_power support_power selector_share group_power broader alike attribute_scale".split()
 LEAST_GAIN = {"ranking": 0.002, "honesty": 0.0003}
@@ -53,7 +54,9 @@ def measure(pipe: GroundingPipeline, cases: Sequence[Case]) -> dict[str, float]:
     """`ranking` is the mean log score of the right boxes. `honesty` is the top score's log likelihood."""
     tally, ranking, honesty = Tally(), 0.0, 0.0
     for case in cases:
-        answer = pipe.verifier.check(case.layout, case.text, case.parse, case.logits, always=True)
+        answer = pipe.verifier.check(
+            case.layout, case.text, case.parse, SelectorScores.from_logits(case.logits), always=True
+        )
         scores = scores_by_row(case.layout.scene, answer)
         hits = {f"acc@{bar}": float(case.overlaps[scores.argmax()] >= bar) for bar in THRESHOLDS}
         tally.add(hits | {"confidence": scores.max(), "refused": float(not answer["object_ids"])})

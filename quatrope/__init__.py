@@ -9,6 +9,7 @@ if "_quatrope_command" not in sys.modules:
     from . import auto
     from .configuration import GVerifierConfig, QuatRoPEConfig
     from .errors import InputError
+    from .hub import BUNDLED
     from .hub_datasets.schema import load_queries
     from .hub_datasets.sources import read_queries
     from .metrics import metric_path
@@ -20,7 +21,6 @@ if "_quatrope_command" not in sys.modules:
     from .pipelines import GroundingPipeline, pipeline, rerank
     from .processing import QuatRoPEProcessor
     from .propose.scans import scene_from_frames, scene_from_points
-    from .saving import BUNDLED
     from .scenes import (
         Cloud,
         Query,

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import field
+from numbers import Real
 from typing import Any
 
-from transformers import AutoConfig, LlamaConfig, PreTrainedConfig
+from transformers import AutoConfig, PreTrainedConfig
 
 from .errors import InputError
 from .relations import PAIR_RELATIONS
@@ -21,15 +23,32 @@ def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
 
 
-class VersionedConfig(PreTrainedConfig):
-    """A config that says which format it was saved in."""
+def check_alpha(alpha: Any) -> None:
+    if not isinstance(alpha, Real) or not 0 <= float(alpha) <= 1:
+        raise InputError(f"alpha must run from 0 to 1, not {alpha!r}")
 
-    def __init__(self, format_version: int = FORMAT_VERSION, **kwargs: Any) -> None:
-        if format_version > FORMAT_VERSION:
-            raise InputError(f"this model has format {format_version}, from a newer quatrope; upgrade the package")
+
+class VersionedConfig(PreTrainedConfig):
+    """What the configs of all saved models share.
+
+    Args:
+        format_version: the format that the model was saved in.
+        trained_on: what the weights have learned from, for the model's card.
+    """
+
+    format_version: int = FORMAT_VERSION
+    trained_on: list[str] = field(default_factory=list)
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise InputError(f"this model has format {self.format_version}, from a newer quatrope; upgrade the package")
         # Format 2 only adds optional parts to format 1, so an older model is one of today's as it stands.
         self.format_version = FORMAT_VERSION
-        super().__init__(**kwargs)
+        super().__post_init__(**kwargs)
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """The code stays in the installed package, and is never copied into a model's folder."""
 
 
 class QuatRoPEConfig(VersionedConfig):
@@ -57,65 +76,43 @@ class QuatRoPEConfig(VersionedConfig):
 
     model_type = "quatrope"
 
-    def __init__(
-        self,
-        backbone_config: PreTrainedConfig | dict[str, Any] | None = None,
-        backbone_name: str | None = None,
-        backbone_revision: str | None = None,
-        shortened: bool = False,
-        whole: bool = False,
-        lora: dict[str, Any] | None = None,
-        position_encoding: str = "plane_wave",
-        num_waves: int = 12,
-        min_frequency: float = 0.2,
-        max_frequency: float = 3.0,
-        room_cues: bool = True,
-        mention_links: bool = True,
-        feature_size: int | None = None,
-        layout: str = "question_first",
-        image_feature_size: int = 1024,
-        edge_feature_size: int = 512,
-        num_neighbors: int = 2,
-        num_object_ids: int = 4000,
-        prompt_template: str | None = None,
-        official_edge_fault: bool = False,
-        score_temperature: float = 1.0,
-        igre_layers: list[int] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        if isinstance(backbone_config, dict):
-            check_choice("the backbone's model type", backbone_config.get("model_type"), BACKBONES)
-            backbone_config = AutoConfig.for_model(**backbone_config)
-        self.backbone_config: Any = backbone_config or LlamaConfig()
-        check_choice("the backbone's model type", getattr(self.backbone_config, "model_type", None), BACKBONES)
-        check_choice("position_encoding", position_encoding, ENCODINGS)
-        check_choice("layout", layout, LAYOUTS)
-        if layout != "question_first" and feature_size is None:
-            raise InputError(f"the {layout} layout needs feature_size, the length of the objects' 3D features")
-        self.check_igre_layers(igre_layers)
-        self.backbone_name = backbone_name
-        self.backbone_revision = backbone_revision
-        self.shortened = shortened
-        self.whole = whole
-        self.lora = lora
-        self.position_encoding = position_encoding
-        self.num_waves = num_waves
-        self.min_frequency = min_frequency
-        self.max_frequency = max_frequency
-        self.igre_layers = igre_layers
+    backbone_config: Any = None
+    backbone_name: str | None = None
+    backbone_revision: str | None = None
+    shortened: bool = False
+    whole: bool = False
+    lora: dict[str, Any] | None = None
+    position_encoding: str = "plane_wave"
+    num_waves: int = 12
+    min_frequency: float = 0.2
+    max_frequency: float = 3.0
+    igre_layers: list[int] | None = None
+    room_cues: bool = True
+    mention_links: bool = True
+    feature_size: int | None = None
+    layout: str = "question_first"
+    image_feature_size: int = 1024
+    edge_feature_size: int = 512
+    num_neighbors: int = 2
+    num_object_ids: int = 4000
+    prompt_template: str | None = None
+    official_edge_fault: bool = False
+    score_temperature: float = 1.0
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        backbone = self.backbone_config or {"model_type": "llama"}
+        model_type = backbone.get("model_type") if isinstance(backbone, dict) else backbone.model_type
+        check_choice("the backbone's model type", model_type, BACKBONES)
+        self.backbone_config = AutoConfig.for_model(**backbone) if isinstance(backbone, dict) else backbone
+        check_choice("position_encoding", self.position_encoding, ENCODINGS)
+        check_choice("layout", self.layout, LAYOUTS)
+        if self.layout != "question_first" and self.feature_size is None:
+            raise InputError(f"the {self.layout} layout needs feature_size, the length of the objects' 3D features")
+        self.check_igre_layers(self.igre_layers)
         # The published layouts know nothing of labels or boxes, and "none" must know nothing of places.
-        self.room_cues = room_cues and layout == "question_first" and position_encoding != "none"
-        self.mention_links = mention_links and layout == "question_first"
-        self.feature_size = feature_size
-        self.layout = layout
-        self.image_feature_size = image_feature_size
-        self.edge_feature_size = edge_feature_size
-        self.num_neighbors = num_neighbors
-        self.num_object_ids = num_object_ids
-        self.prompt_template = prompt_template
-        self.official_edge_fault = official_edge_fault
-        self.score_temperature = score_temperature
-        super().__init__(**kwargs)
+        self.room_cues &= self.layout == "question_first" and self.position_encoding != "none"
+        self.mention_links &= self.layout == "question_first"
+        super().__post_init__(**kwargs | {"tie_word_embeddings": self.backbone_config.tie_word_embeddings})
 
     def check_igre_layers(self, layers: Any) -> None:
         numbers = range(self.backbone_config.num_hidden_layers)
@@ -159,40 +156,23 @@ class GVerifierConfig(VersionedConfig):
 
     model_type = "gverifier"
 
-    def __init__(
-        self,
-        relations: list[str] | None = None,
-        hidden_size: int = 128,
-        fusion: str = "mlp",
-        geometry: str = "separate",
-        relation_embedding: bool = True,
-        language_model: str | None = None,
-        language_size: int = 768,
-        feature_size: int | None = None,
-        contrast_temperature: float = 0.1,
-        alpha: float = 0.6,
-        num_candidates: int = 10,
-        score_temperature: float = 0.6,
-        recognizer: dict[str, Any] | None = None,
-        weigher: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        check_choice("fusion", fusion, ("mlp", "sum"))
-        check_choice("geometry", geometry, ("separate", "printed", "none"))
-        if not 0 <= alpha <= 1:
-            raise InputError(f"alpha must run from 0 to 1, not {alpha}")
-        self.relations = relations or list(PAIR_RELATIONS)
-        self.hidden_size = hidden_size
-        self.fusion = fusion
-        self.geometry = geometry
-        self.relation_embedding = relation_embedding
-        self.language_model = language_model
-        self.language_size = language_size
-        self.feature_size = feature_size
-        self.contrast_temperature = contrast_temperature
-        self.alpha = alpha
-        self.num_candidates = num_candidates
-        self.recognizer = recognizer
-        self.weigher = weigher
-        self.score_temperature = score_temperature
-        super().__init__(**kwargs)
+    relations: list[str] = field(default_factory=lambda: list(PAIR_RELATIONS))
+    hidden_size: int = 128
+    fusion: str = "mlp"
+    geometry: str = "separate"
+    relation_embedding: bool = True
+    language_model: str | None = None
+    language_size: int = 768
+    feature_size: int | None = None
+    contrast_temperature: float = 0.1
+    alpha: float = 0.6
+    num_candidates: int = 10
+    score_temperature: float = 0.6
+    recognizer: dict[str, Any] | None = None
+    weigher: dict[str, Any] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_choice("fusion", self.fusion, ("mlp", "sum"))
+        check_choice("geometry", self.geometry, ("separate", "printed", "none"))
+        check_alpha(self.alpha)
+        super().__post_init__(**kwargs)

@@ -20,9 +20,8 @@ Row = tuple[Scene, Query]
 def run(pipe: Any, rows: Iterable[Row], total: int | None = None, **options: Any) -> Iterator[tuple[Row, Any]]:
     """Stream each row with its answer, showing progress."""
     rows, again = itertools.tee(rows)
-    answers = pipe(
-        ({"scene": scene, "text": query.text, "viewpoint": query.viewpoint} for scene, query in again), **options
-    )
+    inputs = ({"scene": scene, "text": query.text, "viewpoint": query.viewpoint} for scene, query in again)
+    answers = pipe(inputs, **{"batch_size": 32} | options)
     return zip(rows, tqdm(answers, total=total, unit=" queries", mininterval=1, leave=False), strict=True)
 
 

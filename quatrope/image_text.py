@@ -14,8 +14,8 @@ from transformers import AutoTokenizer, SiglipTextModel, SiglipVisionModel
 
 from .errors import InputError
 from .hardware import best_device, fast_dtype
+from .hub import BUNDLED
 from .lexicon import normalize
-from .saving import BUNDLED
 
 ENCODER = "google/siglip2-base-patch16-224"
 REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"

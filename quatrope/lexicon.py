@@ -55,6 +55,21 @@ _ALIKE = (
     "book, binder, magazine, paper",
     "toilet paper, paper towel roll",
 )
+# Labels that name two things with no "or" between them. In any other compound, the first word only narrows the second.
+_PAIRED = tuple(
+    tuple(pair.split())
+    for pair in (
+        "tv monitor",
+        "washer dryer",
+        "fridge freezer",
+        "stove oven",
+        "sofa bed",
+        "shower bathtub",
+        "shower tub",
+        "printer scanner",
+        "printer copier",
+    )
+)
 _AREAS = {
     "kitchen": "k", "kitchenette": "k", "bathroom": "t", "restroom": "t", "washroom": "t", "bedroom": "b",
     "sleeping": "b", "living": "l", "lounge": "l", "sitting": "l", "office": "o", "study": "o", "laundry": "u",
@@ -115,6 +130,11 @@ def singular(word: str) -> str:
     return word[:-1] if re.search(r"\w\w[^su]s$", word) else word
 
 
+def is_plural(name: str) -> bool:
+    last = name.lower().rpartition(" ")[2]
+    return singular(last) != last
+
+
 def plural(name: str) -> str:
     for plural_ending, ending in _IRREGULAR.items():
         if name.split()[-1] == ending or (ending == "shelf" and name.endswith(ending)):
@@ -128,6 +148,7 @@ def plural(name: str) -> str:
 def normalize(name: str) -> str:
     """Lower case and singular, with single spaces: `Office_Chairs` and `officeChair` both give `office chair`."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", name))
+    spaced = re.sub(r"(?<=[^\W\d_]{2}) ?[/|&] ?(?=[^\W\d_]{2})", " or ", spaced)
     words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"['\u2019]s\b", "", spaced.lower()))
     return " ".join(map(singular, [word for word in words if not word.isdigit()] or words))
 
@@ -180,6 +201,12 @@ def _alike() -> list[frozenset[str]]:
     return [frozenset(map(normalize, group.split(", "))) for group in _ALIKE]
 
 
+def alternatives(label: str) -> list[str]:
+    """The things that a normalised label stands for: two for "washer dryer" or "cup or mug", and mostly one."""
+    words = next((pair for pair in _PAIRED if label.replace(" ", "") in ("".join(pair), "".join(pair[::-1]))), None)
+    return list(words) if words else re.split(" (?:or|and) ", label)
+
+
 @lru_cache(maxsize=1 << 16)
 def match(phrase: str, label: str) -> float:
     """How well a normalised phrase names a normalised label, from 0 to `EXACT`."""
@@ -187,6 +214,8 @@ def match(phrase: str, label: str) -> float:
         return 0.0
     if phrase.replace(" ", "") == label.replace(" ", ""):
         return EXACT
+    if len(things := alternatives(label)) > 1:
+        return min(max(match(phrase, thing) for thing in things), SYNONYM)
     said, meant = kinds_of(phrase), kinds_of(label)
     if said & meant:
         return SYNONYM if is_known(label) else NARROWER

@@ -55,6 +55,8 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
     """Its vocabulary is the backbone's, untouched, and then `config.num_object_ids` id tokens."""
 
     summary = "Answers questions about a 3D room, and names its objects. `quatrope.pipeline(FOLDER_OR_HUB_ID)` runs it."
+    auto_classes = QuatRoPEModel.auto_classes | {"AutoModelForCausalLM": "QuatRoPEForCausalLM"}
+    _tied_weights_keys = {"lm_head.weight": "model.backbone.embed_tokens.weight"}
     generative = True
     accepts_loss_kwargs = False
 

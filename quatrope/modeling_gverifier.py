@@ -17,7 +17,7 @@ from transformers import AutoModel, AutoTokenizer
 from transformers.utils import ModelOutput
 
 from .answers import Answer, make_answer, softmax
-from .configuration import GVerifierConfig
+from .configuration import GVerifierConfig, check_alpha
 from .errors import InputError
 from .parsing.parser import default_parser
 from .parsing.tree import Entity, Parse
@@ -30,7 +30,8 @@ from .verification.evidence import Examiner, Judge
 from .verification.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
 from .verification.guesses import SETTINGS
 from .verification.recognizer import Recognizer, beliefs
-from .verification.verdict import decide, fuse, read_scores, to_probabilities
+from .verification.scores import SelectorScores
+from .verification.verdict import decide, fuse
 from .verification.weigher import Weigher
 from .verification.wording import describe
 
@@ -117,6 +118,7 @@ class GVerifierOutput(ModelOutput):
 class GVerifierModel(SavedModel):
     config_class = GVerifierConfig
     summary = "Re-ranks any model's candidates by checking a sentence's relations against the room: see `rerank`."
+    auto_classes = {"AutoConfig": "GVerifierConfig", "AutoModel": "GVerifierModel"}
     accepts_loss_kwargs = False
 
     def __init__(self, config: GVerifierConfig) -> None:
@@ -206,23 +208,30 @@ class GVerifierModel(SavedModel):
         return self.weigher.gather(examiner, text, target, chances)
 
     def check(
-        self, layout: Layout, text: str, parse: Parse, scores: Any, anchor_scores: Any = None, always: bool = False
+        self,
+        layout: Layout,
+        text: str,
+        parse: Parse,
+        scores: SelectorScores,
+        anchor_scores: np.ndarray | None = None,
+        always: bool = False,
+        alpha: float | None = None,
     ) -> Answer:
         """`rerank`, for a sentence that has been parsed. With `always`, a name or a colour alone may re-rank."""
-        given = read_scores(scores, len(layout))
-        chances = to_probabilities(given)
-        if anchor_scores is not None:
-            anchor_scores = to_probabilities(read_scores(anchor_scores, len(layout), "anchor_scores"))
+        chances = scores.probs
         if parse.target is None:
-            return make_answer(layout.scene, chances, tie_break=given)
+            return make_answer(layout.scene, chances, tie_break=scores.order)
         examiner = self.examiner(layout, parse, anchor_scores)
+        if scores.sure is not None:
+            examiner.names.vouch(parse.target.name, scores.sure)
         evidence = self.evidence(examiner, text, parse.target, chances)
-        if always or evidence.has_relation:
+        if (always or evidence.has_relation) and alpha != 0:
             guesses = examiner.names.guesses
-            alpha = 1 - SETTINGS.selector_share if guesses.mostly and always else self.config.alpha
+            if alpha is None:
+                alpha = 1 - SETTINGS.selector_share if guesses.mostly and always else self.config.alpha
             logits = fuse(chances, evidence, alpha, guesses.priors**SETTINGS.score_power)
             chances = guesses.calibrated(logits) if guesses.mostly else softmax(logits / self.config.score_temperature)
-        return decide(examiner, parse.target, evidence, chances, given)
+        return decide(examiner, parse.target, evidence, chances, scores)
 
     def rerank(
         self,
@@ -232,16 +241,23 @@ class GVerifierModel(SavedModel):
         anchor_scores: Any = None,
         *,
         viewpoint: Any = None,
+        alpha: float | None = None,
         parser: Callable[[str], Parse] | None = None,
     ) -> Answer:
         """Re-rank any model's candidates, and return an answer.
 
         Args:
             scene: a `Scene`, a dict or a file.
-            scores: one for each object, in the scene's order, as logits or as probabilities.
+            scores: logits or probabilities: a list, an array or a tensor in the scene's order, or `{id: score}`.
             anchor_scores: the same for the anchor. Without them, the anchor's phrase is matched to the objects.
+            alpha: the weight of the geometry against `scores`, from 0 to 1; by default, the config's.
         """
+        if alpha is not None:
+            check_alpha(alpha)
         layout = Layout(to_scene(scene), Viewpoint.of(viewpoint))
-        answer = self.check(layout, text, (parser or default_parser())(text), scores, anchor_scores)
+        selected = SelectorScores.read(scores, layout.scene)
+        if anchor_scores is not None:
+            anchor_scores = SelectorScores.read(anchor_scores, layout.scene, "anchor_scores").probs
+        answer = self.check(layout, text, (parser or default_parser())(text), selected, anchor_scores, alpha=alpha)
         answer.text = text
         return answer

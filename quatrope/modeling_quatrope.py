@@ -121,6 +121,8 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
     """A backbone that reads text and object tokens."""
 
     summary = "A language model that reads the objects of a 3D room, with their positions as rotations."
+    auto_classes = {"AutoConfig": "QuatRoPEConfig", "AutoProcessor": "QuatRoPEProcessor", "AutoModel": "QuatRoPEModel"}
+    is_base = True
 
     def __init__(self, config: QuatRoPEConfig, backbone: Any = None) -> None:
         super().__init__(config)
@@ -266,6 +268,7 @@ class QuatRoPEForGrounding(QuatRoPEPreTrainedModel):
     """The selector: scores every object against the sentence in one forward pass."""
 
     summary = "Finds the object that a sentence means in a 3D room. `quatrope.pipeline(FOLDER_OR_HUB_ID)` runs it."
+    auto_classes = QuatRoPEModel.auto_classes | {"AutoModelForTokenClassification": "QuatRoPEForGrounding"}
     accepts_loss_kwargs = False
 
     def __init__(self, config: QuatRoPEConfig, backbone: Any = None) -> None:

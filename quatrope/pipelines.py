@@ -3,33 +3,36 @@
 from __future__ import annotations
 
 import itertools
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from peft import PeftModel
 from transformers import Pipeline
 
+from .adapters import find_base
 from .answers import ID_TOKEN, in_words, make_answer, softmax
 from .errors import InputError
 from .hardware import best_device
+from .hub import BUNDLED, Source, find_file, in_subfolder, split_hub_arguments
+from .model_files import ADAPTER_BASE, PARTS, save_and_push
 from .modeling_causal_lm import QuatRoPEForCausalLM
 from .modeling_gverifier import GVerifierModel
 from .modeling_quatrope import QuatRoPEForGrounding
 from .parsing.parser import Parser, default_parser
 from .parsing.tree import Parse
 from .processing import QuatRoPEProcessor, spread
-from .saving import BUNDLED, Source, find_file, push_folder, split_hub_arguments
 from .scenes import Viewpoint, to_scene
 from .scenes.layout import Layout
 from .scenes.scene import to_record
+from .verification.scores import SelectorScores
 
 TASK = "3d-visual-grounding"
 WINDOW = 256  # queries that are sorted by length together, and so the most that are held at once
-BATCH_TOKENS = 2048
+BATCH_SIZE, BATCH_TOKENS = 32, 2048
 
 
 @cache
@@ -44,16 +47,22 @@ def rerank(scene: Any, text: str, scores: Any, anchor_scores: Any = None, **opti
 
 def own_part(load: Callable[..., Any], source: Source | None, name: str, **hub: Any) -> Any:
     """A model's own verifier or parser, where it has one."""
-    hub["subfolder"] = f"{hub['subfolder']}/{name}" if hub.get("subfolder") else name
-    if not source or (Path(source).is_dir() and not Path(source, hub["subfolder"]).exists()):
-        return None
-    return load(source, **hub) if Path(source).is_dir() or find_file(source, "config.json", **hub) else None
+    hub = in_subfolder(hub, name)
+    return load(source, **hub) if source and find_file(source, "config.json", **hub) else None
+
+
+def _read_scenes_once(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The inputs, with a file or a dict that several of them name read only once."""
+    keys = [each["scene"] if isinstance(each["scene"], str | Path) else id(each["scene"]) for each in records]
+    scenes = {key: to_scene(each["scene"]) for key, each in dict(zip(keys, records, strict=True)).items()}
+    return [each | {"scene": scenes[key]} for key, each in zip(keys, records, strict=True)]
 
 
 class GroundingPipeline(Pipeline):
     """`pipe(scene=..., text=...)` gives an answer. Lists give a list, and an iterable of dicts gives a stream.
 
-    Call options: `verify` (default True), `top_k` (how many candidates to list; default all), and `batch_size`.
+    Call options: `verify` (default True), `top_k` (how many candidates to list; default all), and `batch_size`. A
+    generator gets each answer before it is asked for the next input, unless a `batch_size` allows reading ahead.
     """
 
     _load_processor = True
@@ -89,26 +98,25 @@ class GroundingPipeline(Pipeline):
     ) -> Any:
         if text is not None:
             scene = inputs if scene is None else scene
-            if not isinstance(text, list | tuple):
-                inputs = {"scene": scene, "text": text, "viewpoint": viewpoint}
-            else:
-                scene = scene if isinstance(scene, list | tuple) else to_scene(scene)
-                inputs = [
-                    dict(zip(("text", "scene", "viewpoint"), row, strict=True))
-                    for row in spread(text, scene, viewpoint)
-                ]
+            inputs = [{"text": each} for each in text] if isinstance(text, list | tuple) else {"text": text}
         if not isinstance(inputs, Iterable) or isinstance(inputs, str):
             raise InputError("call the pipeline as pipe(scene=..., text=...)")
-        batch_size = kwargs.pop("batch_size", None) or self._batch_size or 32
-        options = self._postprocess_params | self._sanitize_parameters(**kwargs)[2]
-        answers = self._stream([inputs] if isinstance(inputs, Mapping) else inputs, batch_size, options)
-        return (
-            next(answers)
-            if isinstance(inputs, Mapping)
-            else list(answers)
-            if isinstance(inputs, list | tuple)
-            else answers
+        batch_size = (
+            kwargs.pop("batch_size", None) or self._batch_size or (BATCH_SIZE if isinstance(inputs, Sized) else 1)
         )
+        options = self._postprocess_params | self._sanitize_parameters(**kwargs)[2]
+
+        def completed(given: Any, scene: Any, viewpoint: Any) -> dict[str, Any]:
+            """An input's own scene and viewpoint come before the call's."""
+            own = to_record(given, "an input", ("text",))
+            return to_record({"scene": scene, "viewpoint": viewpoint} | own, "an input", ("scene", "text"))
+
+        if isinstance(inputs, Mapping):
+            return next(self._stream([completed(inputs, scene, viewpoint)], 1, options))
+        if isinstance(inputs, list | tuple):
+            records = [completed(*row) for row in spread(inputs, scene, viewpoint)]
+            return list(self._stream(_read_scenes_once(records), batch_size, options))
+        return self._stream((completed(each, scene, viewpoint) for each in inputs), batch_size, options)
 
     def ask(self, scene: Any, text: Any, **kwargs: Any) -> Any:
         """A generative model's reply, with each id token as the object's label and, unless `show_ids=False`, id."""
@@ -118,10 +126,10 @@ class GroundingPipeline(Pipeline):
         """Batch by length within a window, and give the answers back in order."""
         if options.get("reply") and not self.model.generative:
             raise InputError("this model is a selector and cannot reply in text; ask needs a generative model")
-        remaining = iter(inputs)
-        while window := list(itertools.islice(remaining, WINDOW)):
-            layouts: dict[Any, Layout] = {}
-            examples = [self.preprocess(each, layouts) for each in window]
+        layouts: dict[Any, Layout] = {}
+        # Each input is read as it comes, since the caller may change it to make the next.
+        remaining = (self.preprocess(each, layouts) for each in inputs)
+        while examples := list(itertools.islice(remaining, WINDOW if batch_size > 1 else 1)):
             order = sorted(range(len(examples)), key=lambda row: -len(examples[row]["encoded"]["input_ids"]))
             outputs: dict[int, Any] = {}
             while order:
@@ -139,9 +147,12 @@ class GroundingPipeline(Pipeline):
     def preprocess(self, inputs: Any, layouts: dict[Any, Layout] | None = None) -> dict[str, Any]:
         """`layouts` lets the queries about one room share its geometry."""
         record, layouts = to_record(inputs, "an input", ("scene", "text")), {} if layouts is None else layouts
-        key = (id(record["scene"]), Viewpoint.of(record.get("viewpoint")))
-        if key not in layouts:
-            layouts[key] = Layout(to_scene(record["scene"]), key[1])
+        scene, viewpoint = to_scene(record["scene"]), Viewpoint.of(record.get("viewpoint"))
+        key = (scene.scene_id, viewpoint)
+        if key not in layouts or (layouts[key].scene is not scene and layouts[key].scene != scene):
+            if len(layouts) >= WINDOW:
+                layouts.clear()
+            layouts[key] = Layout(scene, viewpoint)
         return {
             "layout": layouts[key],
             "text": record["text"],
@@ -182,8 +193,7 @@ class GroundingPipeline(Pipeline):
                 return answer
         if verify:
             parse = model_outputs.get("parse") or self.parser(text)
-            # All below zero, so that they cannot be taken for probabilities.
-            answer = self.verifier.check(layout, text, parse, logits - logits.max() - 1, always=True)
+            answer = self.verifier.check(layout, text, parse, SelectorScores.from_logits(logits), always=True)
             named = [layout.scene.objects[row].id for row in chosen]
             if len(answer["object_ids"]) == 1 and answer["object_ids"][0] in named:
                 answer["object_ids"] = named  # a reply may name several where the parser saw no plural
@@ -194,19 +204,27 @@ class GroundingPipeline(Pipeline):
             del answer["candidates"][max(top_k, len(answer["object_ids"])) :]
         return answer
 
+    def _write_files(self, folder: Path, **kwargs: Any) -> None:
+        model = self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
+        model.processor = self.processor
+        self.model.save_pretrained(str(folder), **kwargs)
+        parts = {"verifier": self.verifier} if self.verifier is not default_verifier() else {}
+        if isinstance(self.parser, Parser) and self.parser is not default_parser():
+            parts["parser"] = self.parser.model
+        for name, part in parts.items():
+            part.save_pretrained(folder / name)
+        if model is self.model:
+            sources = [source for part in parts.values() for source in part.config.trained_on]
+            (folder / "README.md").write_text(model.card(sources), encoding="utf-8")
+
     def save_pretrained(self, save_directory: Source, **kwargs: Any) -> None:
         """One folder with the selector, and with the verifier and the parser where they are not the bundled ones."""
-        self.model.processor = self.processor
-        self.model.save_pretrained(save_directory, **kwargs)
-        if self.verifier is not default_verifier():
-            self.verifier.save_pretrained(Path(save_directory, "verifier"))
-        if isinstance(self.parser, Parser) and self.parser is not default_parser():
-            self.parser.model.save_pretrained(Path(save_directory, "parser"))
+        save_and_push(self._write_files, save_directory, (*PARTS, ADAPTER_BASE), **kwargs)
 
     def push_to_hub(self, repo_id: str, **kwargs: Any) -> str:
-        with tempfile.TemporaryDirectory() as folder:
-            self.save_pretrained(folder)
-            return push_folder(folder, repo_id, **kwargs)
+        return save_and_push(
+            self._write_files, None, (*PARTS, ADAPTER_BASE), push_to_hub=True, repo_id=repo_id, **kwargs
+        )
 
 
 def pipeline(
@@ -229,7 +247,8 @@ def pipeline(
         source = BUNDLED if model is None else model
         if GVerifierModel.is_saved_in(source, **hub):
             source, verifier, hub = BUNDLED, GVerifierModel.from_pretrained(source, **hub), {}
-        generative = "QuatRoPEForCausalLM" in (QuatRoPEForGrounding.read_config(source, **hub).architectures or ())
+        base, base_hub = find_base(source, **hub) or (source, hub)
+        generative = "QuatRoPEForCausalLM" in (QuatRoPEForGrounding.read_config(base, **base_hub).architectures or ())
         model = (QuatRoPEForCausalLM if generative else QuatRoPEForGrounding).from_pretrained(
             source, dtype=dtype, **hub
         )

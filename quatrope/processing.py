@@ -16,9 +16,9 @@ from .answers import ID_TOKEN, id_token
 from .attributes import own_attributes, room_attributes
 from .configuration import QuatRoPEConfig
 from .errors import InputError, located
+from .hub import Source, find_file, for_other_repository, split_hub_arguments
 from .lexicon import ALIKE, match, mentions
 from .relations import Pairs
-from .saving import Source, find_file, split_hub_arguments
 from .scenes import Scene, Viewpoint, to_scene
 from .scenes.layout import Layout
 from .scenes.queries import check_text
@@ -72,6 +72,10 @@ class QuatRoPEProcessor(ProcessorMixin):
         self._label_ids: dict[str, list[int]] = {}
 
     @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """The code stays in the installed package, and is never copied into a model's folder."""
+
+    @classmethod
     def for_config(
         cls, config: QuatRoPEConfig, generative: bool = False, tokenizer: Any = None, **hub: Any
     ) -> QuatRoPEProcessor:
@@ -89,9 +93,8 @@ class QuatRoPEProcessor(ProcessorMixin):
         settings = {name: getattr(config, name) for name in names}
         settings |= {"generative": generative, "first_id_token": config.backbone_config.vocab_size}
         if tokenizer is None:
-            hub = {name: value for name, value in hub.items() if name not in ("revision", "subfolder")}
             tokenizer = AutoTokenizer.from_pretrained(
-                config.backbone_name, revision=config.backbone_revision or "main", **hub
+                config.backbone_name, revision=config.backbone_revision or "main", **for_other_repository(hub)
             )
         return cls(tokenizer, settings)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from .colors import sigmoid
 from .lexicon import belonging
@@ -172,6 +173,14 @@ class Pairs:
         return self.offset[..., 2] - (self.size[..., 2] + self.anchor_size[..., 2]) / 2
 
 
+def pairwise_gaps(layout: Layout, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[R, O] `Pairs.gap`, in a fraction of its time and memory, for thousands of boxes."""
+    squares = np.zeros((len(rows), len(others)), np.float32)
+    for centers, halves in zip(layout.centers.T.astype(np.float32), layout.sizes.T.astype(np.float32) / 2, strict=True):
+        squares += (np.abs(centers[rows, None] - centers[others]) - halves[rows, None] - halves[others]).clip(0) ** 2
+    return np.sqrt(squares)
+
+
 def _fading(distance: np.ndarray, half_way: float) -> np.ndarray:
     return 1 / (1 + (distance.clip(0) / half_way) ** 2)
 
@@ -295,7 +304,7 @@ def measure(ordering: str, layout: Layout, rows: np.ndarray, weights: np.ndarray
         apart = np.linalg.norm(centers - weights @ centers / max(weights.sum(), 1e-9), axis=1)
         return apart / (0.12 if ordering == "end" else -0.12)
     if ordering == "alone":
-        apart = np.linalg.norm(centers[:, None] - centers, axis=-1) + 10 * (np.eye(len(rows)) + (weights < 0.3))
+        apart = cdist(centers, centers) + 10 * (np.eye(len(rows)) + (weights < 0.3))
         return apart.min(axis=1) / 0.25
     if ordering in ("highest", "lowest"):
         return centers[:, 2] / (0.06 if ordering == "highest" else -0.06)

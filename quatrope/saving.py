@@ -1,51 +1,54 @@
-"""What every saved model shares: finding its files, strict loading, a card, and the Hub."""
+"""What every saved model shares: strict loading, atomic saving, and a record of what it was trained on."""
 
 from __future__ import annotations
 
+import contextlib
 import json
-import os
-import re
-import sys
-import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from huggingface_hub import HfApi, ModelCard, ModelCardData
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 from transformers import PreTrainedModel
-from transformers.utils import cached_file
+from transformers.utils import logging
 
 from .errors import InputError
-from .hardware import best_device
-from .scenes.files import json_records
+from .hub import Source, find_file, read_settings, split_hub_arguments
+from .model_files import AUTO_STUB, UNRECORDED, model_card, save_and_push
 
-BUNDLED = Path(__file__).parent / "weights"
-HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
-Source = str | os.PathLike[str]
+_STUB = '''"""Lets `trust_remote_code=True` open this model. The code is in the package: pip install quatrope."""
 
-
-def split_hub_arguments(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Take the arguments that say where to look out of `kwargs`."""
-    found = {name: kwargs.pop(name) for name in HUB_ARGUMENTS if name in kwargs}
-    return {name: value for name, value in found.items() if value is not None}
+from quatrope import {names}
+'''
 
 
-def find_file(source: Source, name: str, **hub: Any) -> str | None:
-    """The local path of a file in a model's folder or Hub repository, or None where the model has no such file."""
-    if not Path(source).is_dir() and (
-        isinstance(source, Path) or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", str(source))
-    ):
-        raise InputError(f"{source} is neither a folder nor a Hub id")
-    return cached_file(source, name, _raise_exceptions_for_missing_entries=False, **hub)
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Without transformers' progress bars, and its report on weights, which we check ourselves."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
-def read_settings(source: Source, **hub: Any) -> dict[str, Any]:
-    path = find_file(source, "config.json", **hub)
-    if path is None:
-        raise InputError(f"{source}: no config.json, so this is not a saved model")
-    return next(json_records(path))[1]
+def checksums(weights: Mapping[str, Tensor]) -> dict[str, int]:
+    """A number for each tensor, under the name that it has without LoRA. An offloaded tensor has none.
+
+    It is exact on any device, and the same in bf16 and fp32.
+    """
+    return {
+        name.replace(".base_layer", ""): int(tensor.to(torch.bfloat16).view(torch.int16).sum(dtype=torch.int64))
+        for name, tensor in weights.items()
+        if not tensor.is_meta
+    }
 
 
 def read_weights(source: Source, **hub: Any) -> dict[str, Tensor]:
@@ -59,87 +62,34 @@ def read_weights(source: Source, **hub: Any) -> dict[str, Tensor]:
         if path is None:
             raise InputError(f"{source}: model.safetensors, or one of its shards, is missing")
         try:
-            weights |= load_file(path)
+            # Copies, since a mapped file may be misaligned, or be overwritten while the model lives.
+            weights |= {name: tensor.clone() for name, tensor in load_file(path).items()}
         except SafetensorError as error:
             raise InputError(f"{path}: not a whole safetensors file ({error})") from None
     return weights
 
 
-def push_folder(
-    folder: Source,
-    repo_id: str,
-    *,
-    private: bool | None = None,
-    token: str | bool | None = None,
-    repo_type: str = "model",
-    **commit: Any,
-) -> str:
-    """Upload a folder in one commit, making the repository where needed. Returns the commit's address."""
-    api = HfApi(token=token)
-    repo_id = api.create_repo(repo_id, private=private, repo_type=repo_type, exist_ok=True).repo_id
-    if private and not api.repo_info(repo_id, repo_type=repo_type).private:
-        raise InputError(f"{repo_id} exists and is public, and this upload is to be private; choose another name")
-    return api.upload_folder(repo_id=repo_id, folder_path=Path(folder), repo_type=repo_type, **commit)
-
-
 class SavedModel(PreTrainedModel):
-    """A `PreTrainedModel` that loads all of its weights or fails, and never fills a gap at random."""
+    """A `PreTrainedModel` that loads all of its weights or fails, and never fills a gap at random.
+
+    Attributes:
+        summary: the first paragraph of its card.
+        auto_classes: the names of our classes that open it, by the Auto class of transformers that each serves.
+        hub: the Hub arguments that it was loaded with, for the parts that lie beside it.
+    """
 
     summary = ""
-    hub: dict[str, Any] = {}  # where in the Hub it was loaded from, for the parts that lie beside it
+    auto_classes: dict[str, str] = {}
+    hub: dict[str, Any] = {}
+    # Of the weights that `config.trained_on` accounts for.
+    _recorded: dict[str, int] | None = None
 
     def init_weights(self) -> None:
         """Modules set their own weights as they are built, and a backbone comes with its own."""
 
     @classmethod
-    def _empty(cls, config: Any, dtype: Any, attn_implementation: str | None, **hub: Any) -> tuple[Self, set[str]]:
-        """The model before its saved weights are read, and the names of the weights that it already has."""
-        return cls(config).to(dtype=None if dtype == "auto" else dtype), set()
-
-    @classmethod
-    def from_pretrained(
-        cls,
-        pretrained_model_name_or_path: Source,
-        *,
-        config: Any = None,
-        dtype: Any = None,
-        device_map: Any = None,
-        attn_implementation: str | None = None,
-        **kwargs: Any,
-    ) -> Self:
-        """Load from a folder or a Hub id. Other keyword arguments are the Hub's, or override the config."""
-        source, hub = pretrained_model_name_or_path, split_hub_arguments(kwargs)
-        # The Auto classes and `transformers.pipeline` pass these along.
-        for name in (
-            "_from_auto",
-            "_from_pipeline",
-            "_commit_hash",
-            "adapter_kwargs",
-            "trust_remote_code",
-            "name_or_path",
-        ):
-            kwargs.pop(name, None)
-        if config is None:
-            config = cls.read_config(source, **hub)
-        if unknown := [name for name in kwargs if not hasattr(config, name)]:
-            raise InputError(f"{cls.__name__}.from_pretrained does not take {', '.join(unknown)}")
-        config = type(config).from_dict(config.to_dict() | kwargs)
-        attn_implementation = attn_implementation or config._attn_implementation
-        weights = read_weights(source, **hub)
-        model, present = cls._empty(config, dtype, attn_implementation, **hub)
-        model.load_strictly(weights, present, source)
-        model.name_or_path = model.config.name_or_path = str(source)
-        model.hub = hub
-        if device_map is not None:
-            devices = set(device_map.values()) if isinstance(device_map, dict) else {device_map}
-            if len(devices) > 1:
-                raise InputError("a model is loaded on one device; to spread it over several, train with FSDP")
-            model.to(best_device() if device_map == "auto" else devices.pop())
-        return model.eval()
-
-    @classmethod
-    def is_saved_in(cls, source: Source, **hub: Any) -> bool:
-        return read_settings(source, **hub).get("model_type") == cls.config_class.model_type
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """The code stays in the installed package, and is never copied into a model's folder."""
 
     @classmethod
     def read_config(cls, source: Source, **hub: Any) -> Any:
@@ -151,59 +101,104 @@ class SavedModel(PreTrainedModel):
             )
         return cls.config_class.from_dict(settings)
 
-    def load_strictly(self, weights: dict[str, Tensor], present: set[str], source: Source) -> None:
-        own, prefix = self.state_dict(keep_vars=True), f"{self.base_model_prefix}."
-        if self.base_model is self and any(name.startswith(prefix) for name in weights):
-            # A base model is read from a model with a head, by leaving the head out.
-            weights = {name.removeprefix(prefix): each for name, each in weights.items() if name.startswith(prefix)}
-        # Tied weights are saved under one of their names.
-        loaded = {id(own[name]) for name in own if name in weights or name in present}
-        faults = [f"{name} is missing" for name, tensor in own.items() if id(tensor) not in loaded]
-        faults += [
-            f"{name} has the wrong shape" for name in own if name in weights and own[name].shape != weights[name].shape
-        ]
-        faults += [f"{name} has no place" for name in weights if name not in own]
+    @classmethod
+    def is_saved_in(cls, source: Source, **hub: Any) -> bool:
+        found = find_file(source, "config.json", **hub)
+        return bool(found) and read_settings(source, **hub).get("model_type") == cls.config_class.model_type
+
+    @classmethod
+    def default_dtype(cls, config: Any) -> torch.dtype:
+        return torch.float32
+
+    @classmethod
+    def read_state_dict(cls, source: Source, config: Any, **hub: Any) -> dict[str, Tensor]:
+        return read_weights(source, **hub)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Source, *, config: Any = None, **kwargs: Any) -> Self | Any:
+        """Load from a folder or a Hub id.
+
+        Args:
+            pretrained_model_name_or_path: the folder or the id.
+            config: a config to use in place of the saved one.
+            kwargs: the options of `PreTrainedModel.from_pretrained`, and settings that override the config's.
+
+        Returns:
+            The model, in evaluation mode; with `output_loading_info`, that report too.
+
+        Raises:
+            InputError: a weight is missing, has another shape, or has no place in this class.
+        """
+        source, hub = pretrained_model_name_or_path, split_hub_arguments(kwargs)
+        if config is None or isinstance(config, str | Path):
+            config = cls.read_config(config or source, **hub)
+        dtype = kwargs.pop("dtype", None) or kwargs.get("torch_dtype") or "auto"
+        kwargs.pop("torch_dtype", None)
+        kwargs.pop("name_or_path", None)
+        kwargs.setdefault("attn_implementation", config._attn_implementation)
+        settings = config.to_dict() | {name: kwargs.pop(name) for name in list(kwargs) if hasattr(config, name)}
+        config, with_info = type(config).from_dict(settings), kwargs.pop("output_loading_info", False)
+        kwargs |= {"output_loading_info": True, "ignore_mismatched_sizes": True}
+        with quietly():
+            model, info = super().from_pretrained(
+                None,
+                config=config,
+                state_dict=cls.read_state_dict(source, config, **hub),
+                dtype=cls.default_dtype(config) if dtype == "auto" else dtype,
+                **kwargs,
+            )
+        faults = [f"{name} is missing" for name in sorted(info["missing_keys"])]
+        faults += [f"{name} has the wrong shape" for name, *_ in sorted(info["mismatched_keys"])]
+        faults += [f"{name} has no place" for name in sorted(info["unexpected_keys"])]
         if faults:
-            raise InputError(f"{source}: {len(faults)} weights do not fit a {type(self).__name__}: {faults[0]}")
-        self.load_state_dict({name: weights[name] for name in own if name in weights}, strict=False)
+            raise InputError(f"{source}: {len(faults)} weights do not fit a {cls.__name__}: {faults[0]}")
+        model.name_or_path = model.config.name_or_path = str(source)
+        model.hub, model._recorded = hub, checksums(model.state_dict())
+        return (model, info) if with_info else model
 
-    def save_pretrained(self, save_directory: Source, **kwargs: Any) -> None:
-        """Write the config, the weights and, where there is none yet, a card."""
-        if Path(save_directory).is_file():
-            raise InputError(f"{save_directory} is a file; a model is saved as a folder")
-        hub = {name: kwargs.pop(name) for name in ("private", "token", "commit_message") if name in kwargs}
-        push_to_hub, repo_id = kwargs.pop("push_to_hub", False), kwargs.pop("repo_id", Path(save_directory).name)
-        super().save_pretrained(save_directory, save_original_format=False, **kwargs)
-        if not (card := Path(save_directory, "README.md")).exists():
-            self.card().save(card)
-        if push_to_hub:
-            push_folder(save_directory, repo_id, **hub)
+    def record_training(self, sources: list[str], weights: Mapping[str, Tensor] | None = None) -> None:
+        """Note in the config, and so in the card, what the `weights` (by default the model's own) have learned from."""
+        self.config.trained_on = list(dict.fromkeys([*self.config.trained_on, *sources]))
+        self._recorded = checksums(self.state_dict() if weights is None else weights)
 
-    def push_to_hub(self, repo_id: str, *, max_shard_size: int | str = "5GB", **kwargs: Any) -> str:
-        """Save and upload. Takes `private`, `token`, `revision`, `commit_message` and `create_pr`."""
-        with tempfile.TemporaryDirectory() as folder:
-            self.save_pretrained(folder, max_shard_size=max_shard_size)
-            return push_folder(folder, repo_id, **kwargs)
+    def note_unrecorded_training(self, weights: Mapping[str, Tensor]) -> None:
+        """Weights that changed since the last record have learned from something, and the card must say so."""
+        now = checksums(weights)
+        if self._recorded is not None and any(self._recorded.get(name, value) != value for name, value in now.items()):
+            self.config.trained_on = list(dict.fromkeys([*self.config.trained_on, UNRECORDED]))
+        self._recorded = (self._recorded or {}) | now
 
-    def record_training(self, sources: list[str]) -> None:
-        """Note in the config, and so in the card, what the weights have learned from."""
-        self.config.trained_on = list(dict.fromkeys([*getattr(self.config, "trained_on", ()), *sources]))
-
-    def card(self) -> ModelCard:
-        backbone = getattr(self.config, "backbone_name", None)
-        on_hub = backbone and not Path(backbone).exists()
-        data = ModelCardData(
-            library_name="quatrope", tags=["3d-visual-grounding"], base_model=backbone if on_hub else None
-        )
+    def card(self, also_trained_on: list[str] | None = None) -> str:
         name = type(self).__name__.removeprefix("FSDP")
-        module = "quatrope" if hasattr(sys.modules[__package__], name) else type(self).__module__
-        trained_on = getattr(self.config, "trained_on", None)
-        history = (
-            f"\nTrained on: {'; '.join(trained_on)}. The terms of that data apply to these weights.\n"
-            if trained_on
-            else ""
-        )
-        return ModelCard(
-            f"---\n{data.to_yaml()}\n---\n\n# {name}\n\n{self.summary}\n{history}\n"
-            f'```python\nimport {module}\n\nmodel = {module}.{name}.from_pretrained("FOLDER_OR_HUB_ID")\n```\n'
-        )
+        module = "quatrope" if self.auto_classes else type(self).__module__
+        usage = f'import {module}\n\nmodel = {module}.{name}.from_pretrained("FOLDER_OR_HUB_ID")'
+        trained_on = list(dict.fromkeys([*self.config.trained_on, *(also_trained_on or ())]))
+        return model_card(name, self.summary, usage, trained_on, getattr(self.config, "backbone_name", None))
+
+    def write_files(self, folder: Path, state_dict: dict[str, Tensor] | None = None, **kwargs: Any) -> None:
+        """Write the config, the weights, the card and the Auto classes' stub into an empty folder."""
+        weights = dict(state_dict or self.state_dict())
+        self.note_unrecorded_training(weights)
+        if self.auto_classes:
+            self.config.auto_map = {auto: f"{AUTO_STUB}.{name}" for auto, name in self.auto_classes.items()}
+        with quietly():
+            super().save_pretrained(folder, state_dict=weights, save_original_format=False, **kwargs)
+        if self.auto_classes:
+            stub = _STUB.format(names=", ".join(sorted(self.auto_classes.values())))
+            (folder / f"{AUTO_STUB}.py").write_text(stub, encoding="utf-8")
+        (folder / "README.md").write_text(self.card(), encoding="utf-8")
+
+    def save_pretrained(self, save_directory: Source, is_main_process: bool = True, **kwargs: Any) -> None:
+        """Save all at once, in place of any model of this class that is there. Other files are left alone.
+
+        Args:
+            save_directory: the folder.
+            is_main_process: whether this process is the one that writes.
+            kwargs: the options of `PreTrainedModel.save_pretrained`.
+        """
+        if is_main_process:
+            save_and_push(self.write_files, save_directory, **kwargs)
+
+    def push_to_hub(self, repo_id: str, **kwargs: Any) -> str:
+        """Save and upload. Takes `private`, `token`, `revision`, `commit_message` and `create_pr`."""
+        return save_and_push(self.write_files, None, push_to_hub=True, repo_id=repo_id, **kwargs)

@@ -58,7 +58,11 @@ def hub(serve, tmp_path):
                     }
                 )
             if action == "commit":
-                added = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file"]
+                lines = list(map(json.loads, body.splitlines()))
+                for line in lines:
+                    if line["key"] == "deletedFile":
+                        del files[line["value"]["path"]]
+                added = [line["value"] for line in lines if line["key"] == "file"]
                 files |= {each["path"]: base64.b64decode(each["content"]) for each in added}
                 return self.reply(
                     {"commitUrl": f"{url}/{found[1]}/commit/{commit_of(repo)}", "commitOid": commit_of(repo)}
@@ -92,6 +96,7 @@ def hub(serve, tmp_path):
 PUSH_THEN_LOAD = """
 import json, torch, transformers, quatrope
 model = quatrope.QuatRoPEForGrounding.from_backbone("lab/backbone").add_lora(r=2)
+model.push_to_hub("lab/selector", max_shard_size="100KB")
 for parameter in model.parameters():
     parameter.data += 0.05 * torch.randn_like(parameter) * parameter.requires_grad
 model.push_to_hub("lab/selector")
@@ -111,6 +116,7 @@ def test_a_pushed_model_loads_by_its_id_and_then_offline(hub, backbone, program)
     repos["lab/backbone"] = {"files": {path.name: path.read_bytes() for path in backbone.iterdir()}, "private": False}
     online = json.loads(program("python", "-c", PUSH_THEN_LOAD, **environment))
     files = repos["lab/selector"]["files"]
+    assert [name for name in files if name.startswith("model")] == ["model.safetensors"]
     assert b"base_model: lab/backbone" in files["README.md"] and b"embed_tokens" not in files["model.safetensors"]
     assert re.fullmatch("[0-9a-f]{40}", json.loads(files["config.json"])["backbone_revision"])
     assert repos["lab/both"]["private"] and not repos["lab/selector"]["private"]

@@ -114,6 +114,7 @@ def test_alpha_runs_from_the_selector_to_the_geometry(room):
     for alpha, expected in ((0, "chair-3"), (1, "chair-2")):
         verifier = GVerifierModel.from_pretrained(quatrope.BUNDLED / "verifier", alpha=alpha)
         assert verifier.rerank(room, "the chair closest to the window", scores)["object_ids"] == [expected]
+        assert rerank(room, "the chair closest to the window", scores, alpha=alpha)["object_ids"] == [expected]
     with pytest.raises(InputError, match="alpha"):
         GVerifierConfig(alpha=2)
 
@@ -132,6 +133,8 @@ def test_with_nothing_to_check_the_order_is_kept(room, text):
         ("the piano near the window", "the room has no piano"),
         ("the green chair", "no chair is green"),
         ("the chair on top of the desk", "no chair is on the desk"),
+        ("the green chairs", "no chairs are green"),
+        ("the clothes", "the room has no clothes"),
         ("the lamp under the sofa", "no lamp is under the sofa"),
     ],
 )
@@ -150,11 +153,53 @@ def test_a_plural_gives_all_that_fit(room):
 
 @pytest.mark.parametrize(
     ("scores", "cause"),
-    [([1, 2], "each of the 19"), ([np.nan] * 19, "NaN"), ([np.inf] * 19, "infinite"), ("x", "numbers")],
+    [
+        ([1, 2], "each of the 19"),
+        ([np.nan] * 19, "NaN"),
+        ([np.inf] * 19, "infinity"),
+        ("x", "numbers"),
+        ({"piano": 1}, "no object with the id"),
+    ],
 )
 def test_bad_scores(room, scores, cause):
     with pytest.raises(InputError, match=cause):
         rerank(room, "the chair", scores)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda scores, ids: torch.tensor(scores, dtype=torch.bfloat16, requires_grad=True),
+        lambda scores, ids: torch.tensor([scores]).bool(),
+        lambda scores, ids: list(torch.tensor(scores, dtype=torch.int8)),
+        lambda scores, ids: dict(zip(ids[::-1], torch.tensor(scores[::-1]), strict=True)),
+        lambda scores, ids: {name: score for name, score in zip(ids, scores, strict=True) if score},
+    ],
+)
+def test_scores_in_any_form_give_one_answer(room, form):
+    scores, ids = (by_label(room, "chair") > 0).astype(float).tolist(), [each["id"] for each in room["objects"]]
+    assert rerank(room, "the chair left of the desk", form(scores, ids)) == rerank(
+        room, "the chair left of the desk", scores
+    )
+
+
+@pytest.mark.parametrize("text", ["the chair closest to the window", "the chair", "the thing on the desk"])
+@pytest.mark.parametrize("scores", [np.eye(19)[12], np.zeros(19), np.ones(19), np.full(19, 1 / 19), np.arange(19) % 2])
+def test_rounding_noise_in_the_scores_changes_no_answer(room, text, scores):
+    expected = rerank(room, text, scores)
+    for noise in np.random.default_rng(0).uniform(-1e-6, 1e-6, (5, 19)):
+        answer = rerank(room, text, scores + noise)
+        assert answer["object_ids"] == expected["object_ids"]
+        assert answer["candidates"][0]["score"] == pytest.approx(expected["candidates"][0]["score"], abs=1e-3)
+
+
+@pytest.mark.parametrize("text", ["the davenport", "the chesterfield near the table", "the bench"])
+def test_a_candidate_that_the_caller_is_sure_of_is_not_refused_for_its_name(room, text):
+    assert rerank(room, text, {"sofa": 1.0})["object_ids"] == ["sofa"]
+    assert rerank(room, text, [0.97 if each["id"] == "sofa" else 0.1 for each in room["objects"]])["object_ids"] == [
+        "sofa"
+    ]
+    assert rerank(room, text, np.zeros(19))["object_ids"] == []
 
 
 def test_between_finds_its_anchors_in_the_last_of_many_rooms(room):

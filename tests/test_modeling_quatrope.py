@@ -2,7 +2,6 @@ import copy
 
 import pytest
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModel, Trainer, TrainingArguments
 
 from quatrope import GroundingCollator, InputError, QuatRoPEForGrounding, QuatRoPEModel
@@ -129,23 +128,6 @@ def test_an_unsupported_backbone_is_refused(make_backbone):
         QuatRoPEForGrounding.from_backbone(make_backbone("gemma"))
 
 
-def test_peft_stacks_on_the_models_own_lora_and_merges(selector, awake, room, tmp_path):
-    inputs = selector.processor(room, TEXT)
-    before = selector(**inputs).logits
-    selector.save_pretrained(tmp_path / "base")
-    wrapped = get_peft_model(selector, LoraConfig(target_modules=["q_proj"], modules_to_save=selector.new_modules))
-    torch.testing.assert_close(wrapped(**inputs).logits, before)
-    tuned = awake(wrapped)(**inputs).logits
-    assert not torch.allclose(tuned, before, atol=1e-3)
-
-    wrapped.save_pretrained(tmp_path / "adapter")
-    loaded = PeftModel.from_pretrained(QuatRoPEForGrounding.from_pretrained(tmp_path / "base"), tmp_path / "adapter")
-    loaded.merge_and_unload().save_pretrained(tmp_path / "merged")
-    merged = QuatRoPEForGrounding.from_pretrained(tmp_path / "merged")
-    assert merged.config.whole
-    torch.testing.assert_close(merged(**inputs).logits, tuned, atol=1e-4, rtol=1e-4)
-
-
 def test_trainer_lowers_the_loss_with_our_collator(selector, samples, tmp_path):
     rows = [
         {"scene_id": each.scene.scene_id, "text": each.query.text, "target_ids": each.query.target_ids}
@@ -161,4 +143,5 @@ def test_trainer_lowers_the_loss_with_our_collator(selector, samples, tmp_path):
     trainer = Trainer(selector, arguments, data_collator=collator, train_dataset=rows)
     trainer.train()
     trainer.save_model()
+    assert "further data that was not recorded" in (tmp_path / "README.md").read_text()
     assert QuatRoPEForGrounding.from_pretrained(tmp_path)(**collator(rows)).loss.item() < before - 0.3

@@ -1,5 +1,6 @@
 import copy
 import itertools
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +67,43 @@ def test_a_batch_gives_what_single_calls_give(pipe, samples):
 def test_an_endless_input_streams(selector, room):
     endless = itertools.repeat({"scene": room, "text": "the chair"})
     assert len(next(quatrope.pipeline(selector)(endless, verify=False, top_k=3))["candidates"]) == 3
+
+
+@pytest.mark.parametrize("batch_size", [None, 8])
+@pytest.mark.parametrize("as_file", [False, True])
+def test_each_input_is_read_when_it_is_yielded(pipe, room, tmp_path, batch_size, as_file):
+    def changing():
+        record = {"scene": tmp_path / "room.json" if as_file else room, "text": "the sofa"}
+        for name in ("first", "second", "third"):
+            next(each for each in room["objects"] if each["label"] == "sofa")["id"] = name
+            (tmp_path / "room.json").write_text(json.dumps(room))
+            yield record
+
+    answers = pipe(changing(), batch_size=batch_size)
+    assert [each["object_ids"] for each in answers] == [["first"], ["second"], ["third"]]
+
+
+def test_a_loop_has_each_answer_before_it_yields_the_next(pipe, room):
+    answers = []
+
+    def asking():
+        for asked, text in enumerate(["the sofa", "the door", "the desk"]):
+            assert len(answers) == asked
+            yield {"scene": room, "text": text}
+
+    for answer in pipe(asking()):
+        answers.append(answer["object_ids"][0])
+    assert answers == ["sofa", "door", "desk"]
+
+
+def test_a_viewpoint_counts_in_every_form_of_call(pipe, room):
+    text, behind, before = "the chair left of the desk", {"position": [2.3, 6, 1.6]}, {"position": [2.3, 0, 1.6]}
+    record = {"scene": room, "text": text}
+    answers = [pipe(room, text, viewpoint=behind), pipe(record, viewpoint=behind), pipe(record | {"viewpoint": behind})]
+    answers += [*pipe([record], viewpoint=behind), *pipe(iter([record]), viewpoint=behind)]
+    answers += [*pipe(room, [text], viewpoint=[behind]), *pipe([record | {"viewpoint": behind}], viewpoint=before)]
+    assert [each["object_ids"] for each in answers] == [["chair-2"]] * 7
+    assert pipe(record, viewpoint=before)["object_ids"] == ["chair-1"]
 
 
 def test_odd_rooms_get_answers(pipe):

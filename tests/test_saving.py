@@ -77,10 +77,94 @@ def test_other_folders_are_refused(selector, backbone, tmp_path):
         QuatRoPEForGrounding.from_pretrained(tmp_path)
 
 
-def test_saving_keeps_a_users_card(selector, tmp_path):
-    (tmp_path / "README.md").write_text("mine")
+def moved(model):
+    model.object_head.layers[1].weight.data += 0.1
+    return model
+
+
+def test_a_save_replaces_all_of_the_last_one_and_nothing_else(selector, room, tmp_path):
+    theirs = ["notes.txt", ".git/HEAD", "checkpoint-5/config.json", "checkpoint-5/model.safetensors", "README.md"]
+    for name in theirs:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("mine")
+    inode = tmp_path.stat().st_ino
+    for options in ({}, {"max_shard_size": "50KB"}, {}):
+        moved(selector).save_pretrained(tmp_path, **options)
+        assert torch.equal(scores(QuatRoPEForGrounding.from_pretrained(tmp_path), room), scores(selector, room))
+    assert [path.name for path in tmp_path.glob("model*")] == ["model.safetensors"]
+    assert all((tmp_path / name).read_text() == "mine" for name in theirs) and tmp_path.stat().st_ino == inode
+
+
+def test_a_pipeline_replaces_its_parts_and_a_model_leaves_them(selector, tmp_path):
+    verifier = quatrope.GVerifierModel.from_pretrained(quatrope.BUNDLED / "verifier", alpha=0.25)
+    quatrope.pipeline(selector, verifier=verifier).save_pretrained(tmp_path)
     selector.save_pretrained(tmp_path)
-    assert (tmp_path / "README.md").read_text() == "mine"
+    assert quatrope.pipeline(tmp_path).verifier.config.alpha == 0.25
+    quatrope.pipeline(selector).save_pretrained(tmp_path)
+    assert quatrope.pipeline(tmp_path).verifier.config.alpha != 0.25 and not (tmp_path / "verifier").exists()
+
+
+def test_one_kind_of_model_is_not_saved_over_another(selector, backbone, tmp_path):
+    selector.save_pretrained(tmp_path / "selector")
+    shutil.copytree(backbone, tmp_path / "llama")
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "config.json").write_text('{"port": 80}')
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    verifier = quatrope.GVerifierModel.from_pretrained(quatrope.BUNDLED / "verifier")
+    for model, folder in ((verifier, "selector"), (selector.model, "selector"), (selector, "llama"), (selector, "app")):
+        with pytest.raises(InputError, match="another folder"):
+            model.save_pretrained(tmp_path / folder)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+KILLED_SAVES = """
+import itertools, os, shutil, signal, sys, quatrope
+folder = sys.argv[1]
+pipe = quatrope.pipeline(folder + "/new")
+for step in itertools.count():
+    shutil.copytree(folder + "/old", f"{folder}/killed-{step}")
+    if not os.fork():
+        events = itertools.count()
+        def kill(event, arguments):
+            if event in ("os.rename", "os.remove", "os.link") and next(events) == 3 * step:
+                os.kill(os.getpid(), signal.SIGKILL)
+        sys.addaudithook(kill)
+        pipe.save_pretrained(f"{folder}/killed-{step}", max_shard_size="200KB")
+        os._exit(0)
+    if not os.wait()[1]:
+        break
+"""
+
+
+def test_a_save_that_is_killed_at_any_point_leaves_the_old_pipeline_or_the_new(selector, room, program, tmp_path):
+    verifier = quatrope.GVerifierModel.from_pretrained(quatrope.BUNDLED / "verifier", alpha=0.25)
+    quatrope.pipeline(selector, verifier=verifier).save_pretrained(tmp_path / "old")
+    selector.config.score_temperature = 3.0
+    quatrope.pipeline(moved(selector)).save_pretrained(tmp_path / "new")
+
+    def answer(folder):
+        return quatrope.pipeline(folder)(scene=room, text="the lamp on the desk")
+
+    program("python", "-c", KILLED_SAVES, tmp_path)
+    expected, folders = [answer(tmp_path / "old"), answer(tmp_path / "new")], list(tmp_path.glob("killed-*"))
+    found = [expected.index(answer(folder)) for folder in folders]
+    assert found.count(0) > 3 and found.count(1) > 3
+    for folder in folders:
+        selector.save_pretrained(folder)
+        assert not [path for path in folder.rglob("*") if path.is_symlink() or ".partial" in path.name]
+
+
+def test_a_card_follows_the_weights_and_keeps_a_users_edits(selector, tmp_path):
+    card = tmp_path / "README.md"
+    selector.record_training(["<b>q *x*.jsonl"])
+    selector.merge_and_unload().save_pretrained(tmp_path)
+    assert "<b>" not in card.read_text() and "*x*" not in card.read_text() and "not recorded" not in card.read_text()
+    card.write_text(card.read_text() + "My own notes.")
+    model = QuatRoPEForGrounding.from_pretrained(tmp_path)
+    model.save_pretrained(tmp_path)
+    assert "not recorded" not in card.read_text()
+    moved(model).save_pretrained(tmp_path)
+    assert "further data that was not recorded" in card.read_text() and card.read_text().endswith("My own notes.")
 
 
 def test_the_bundled_weights_are_small_and_free_of_any_dataset():

@@ -172,10 +172,11 @@ def dataset(options: Namespace) -> None:
         print(title, *(f"  {count:>8,}  {name}" for name, count in table.items()), sep="\n")
     print(f"wrote {options.out}")
     if options.push_to_hub:
-        from ..saving import push_folder
+        from ..hub import push_folder
 
         private = build.restricted if options.private is None else options.private
-        print(push_folder(options.out, options.push_to_hub, private=private, repo_type="dataset"))
+        files = [name.as_posix() for name in writing.built_files(Path(options.out))]
+        print(push_folder(options.out, options.push_to_hub, private=private, repo_type="dataset", allow_patterns=files))
 
 
 def convert(options: Namespace) -> None:

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..cards import as_text
 from ..errors import InputError
 from ..scenes import Scene
 from ..scenes.files import PathLike
 from ..scenes.reading import BUILT_SCENES
-from ..writing import atomic_folder
+from ..writing import atomic_folder, is_empty
 from .schema import has_text_ids, typed
 
 REPORT = "build.json"
+SPLITS_TABLE = "rows by split"
 SCENE_COLUMNS = {
     "scene_id": "string",
     "objects": [
@@ -59,30 +61,36 @@ class Build:
 
     def tables(self) -> dict[str, dict[str, int]]:
         rows = [row for rows in self.splits.values() for row in rows]
-        tables = {"rows by split": {name: len(rows) for name, rows in self.splits.items()}} | self.counts
+        tables = {SPLITS_TABLE: {name: len(rows) for name, rows in self.splits.items()}} | self.counts
         for column in ("source", "relation"):
             if column in self.columns:
                 tables[f"rows by {column}"] = dict(Counter(str(row.get(column)) for row in rows).most_common())
         return {title: dict(table) for title, table in tables.items() if table}
 
 
+def built_files(folder: Path) -> list[Path]:
+    """The files that a build wrote in `folder`, relative to it; none where it holds no build."""
+    try:
+        splits = json.loads((folder / REPORT).read_bytes())[SPLITS_TABLE]
+        names = [Path(config, f"{split}.parquet") for config in ("default", "scenes") for split in splits]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    names = [name for name in names if (folder / name).is_file()]
+    with_scenes = any(name.parts[0] == "scenes" for name in names)
+    return [*names, Path(REPORT), Path("README.md"), *([Path(BUILT_SCENES)] if with_scenes else [])]
+
+
 def check_destination(out: PathLike, overwrite: bool) -> None:
     """Refuse before the work and not after it. Only an earlier build is ever replaced."""
-    out = Path(out)
-    if out.is_file() or (out.exists() and any(out.iterdir()) and not (overwrite and (out / REPORT).exists())):
-        raise InputError(f"{out} exists; name a new folder, or pass --overwrite to replace a dataset built there")
-
-
-def _as_text(name: str) -> str:
-    """A user's words, such as a file's name, with nothing that Markdown or HTML would act on."""
-    return "".join(each if each.isalnum() or each in " .,:;()-" else f"&#{ord(each)};" for each in name).replace(
-        "&#95;", "\\_"
-    )
+    if not is_empty(out) and not built_files(Path(out)):
+        raise InputError(f"{out} exists, and holds no dataset that was built there; name a new folder")
+    if not is_empty(out) and not overwrite:
+        raise InputError(f"{out} exists; name a new folder, or pass --overwrite to replace the dataset built there")
 
 
 def _credit(source: str) -> str:
     known = next((credit for name, credit in CREDITS.items() if source.lower().startswith(name)), None)
-    return known or f"{_as_text(source)}: by its own authors"
+    return known or f"{as_text(source)}: by its own authors"
 
 
 def _card(build: Build, configs: list[dict[str, Any]]) -> str:
@@ -107,7 +115,7 @@ def _card(build: Build, configs: list[dict[str, Any]]) -> str:
 
 
 def _table(rows: Iterable[tuple[str, int]]) -> str:
-    return "\n".join(["| | count |", "| --- | ---: |", *(f"| {_as_text(name)} | {count:,} |" for name, count in rows)])
+    return "\n".join(["| | count |", "| --- | ---: |", *(f"| {as_text(name)} | {count:,} |" for name, count in rows)])
 
 
 def write_build(build: Build, out: PathLike, overwrite: bool = False) -> None:
@@ -119,7 +127,7 @@ def write_build(build: Build, out: PathLike, overwrite: bool = False) -> None:
     parts = {"default": (splits, build.columns)}
     if build.scenes:
         parts["scenes"] = ({name: [scene.to_dict() for scene in build.scenes[name]] for name in splits}, SCENE_COLUMNS)
-    with atomic_folder(out, overwrite) as folder:
+    with atomic_folder(out, lambda staged: built_files(Path(out))) as folder:
         configs = []
         for config, (rows_by_split, columns) in parts.items():
             (folder / config).mkdir()

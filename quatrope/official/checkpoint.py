@@ -7,18 +7,19 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..backbone import ADAPTER, is_backbone_weight
+from ..adapters import OWN_ADAPTER
+from ..backbone import is_backbone_weight
 from ..errors import InputError, located
 from ..modeling_causal_lm import QuatRoPEForCausalLM
 from ..scenes.files import PathLike, open_text
-from ..writing import atomic_folder
+from ..writing import atomic_folder, is_empty
 from .features import load_tensors
 
 LORA_ALPHA = 16
 _LLAMA = "llama_model.base_model.model."
 _EMBEDDINGS, _HEAD = f"{_LLAMA}model.embed_tokens.weight", f"{_LLAMA}lm_head.weight"
 _RENAMED = (
-    (rf"{_LLAMA}model\.(layers\..*\.lora_[AB])\.default\.weight", rf"model.backbone.\1.{ADAPTER}.weight"),
+    (rf"{_LLAMA}model\.(layers\..*\.lora_[AB])\.default\.weight", rf"model.backbone.\1.{OWN_ADAPTER}.weight"),
     (r"object_proj\.(.*)", r"model.object_encoder.features.\1"),
     (r"object_img_proj\.(.*)", r"model.object_encoder.image_features.\1"),
     (r"edge_proj\.(.*)", r"model.object_encoder.edges.\1"),
@@ -64,6 +65,8 @@ def convert_checkpoint(
     num_neighbors: int = 2,
 ) -> None:
     """Write a model to `out`. It is saved whole, since the checkpoint retrains the backbone's embeddings."""
+    if not is_empty(out):
+        raise InputError(f"{out} exists; name a new folder")
     with atomic_folder(out) as folder:
         template, official = _prompt_template(prompts), _official_weights(checkpoint)
         if layout == "3dgraphllm" and "edge_proj.0.weight" not in official:
@@ -103,5 +106,12 @@ def convert_checkpoint(
                     )
                 if renamed:
                     weights[renamed] = tensor
-        model.load_strictly(weights, set(filter(is_backbone_weight, model.state_dict())), checkpoint)
+        own = model.state_dict()
+        faults = [f"{name} is missing" for name in own if name not in weights and not is_backbone_weight(name)]
+        faults += [
+            f"{name} has no place" for name in weights if name not in own or own[name].shape != weights[name].shape
+        ]
+        if faults:
+            raise InputError(f"{checkpoint}: {len(faults)} weights do not fit the backbone: {faults[0]}")
+        model.load_state_dict(weights, strict=False)
         model.save_pretrained(folder)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..hub import BUNDLED, Source
 from ..lexicon import UNNAMED, WORD, normalize, plain_text
 from ..relations import INVERSE, NEEDS_ANCHOR, ORDERINGS, PAIR_RELATIONS, TAKES_ANCHOR, VIEWS, WITHOUT_ANCHOR
-from ..saving import BUNDLED, Source
 from ..scenes.layout import STRUCTURE
 from ..scenes.queries import check_text
 from .tagger import TAGS, TaggerModel
@@ -98,11 +98,14 @@ class Parser:
 
         flags = output["flags"]
         entities = [
-            Entity(normalize(" ".join(words[span])), plural=bool(flags[span.stop - 1, 2] > 0)) for span in nouns
+            Entity(
+                normalize(" ".join(words[span])), plural=bool(flags[span.stop - 1, 2] > 0), text=" ".join(words[span])
+            )
+            for span in nouns
         ]
         for entity in entities:
             if entity.name in ("one", "another", "other"):  # "the chair beside the one with a bag on it"
-                entity.name = entities[target].name
+                entity.name, entity.text = entities[target].name, entities[target].text
         for at, tag in enumerate(tags):
             if tag == "attribute" and words[at] not in NO_ATTRIBUTES:
                 entities[pointers[0, at, 1:].argmax()].attributes.append(NOT * _denied(words, tags, at) + words[at])

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import zlib
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -33,21 +32,11 @@ class TaggerConfig(VersionedConfig):
 
     model_type = "quatrope_tagger"
 
-    def __init__(
-        self,
-        words: list[str] | None = None,
-        relations: list[str] | None = None,
-        buckets: int = 4096,
-        embedding_size: int = 96,
-        hidden_size: int = 128,
-        **kwargs: Any,
-    ) -> None:
-        self.words = words or []
-        self.relations = relations or list(RELATIONS)
-        self.buckets = buckets
-        self.embedding_size = embedding_size
-        self.hidden_size = hidden_size
-        super().__init__(**kwargs)
+    words: list[str] = field(default_factory=list)
+    relations: list[str] = field(default_factory=lambda: list(RELATIONS))
+    buckets: int = 4096
+    embedding_size: int = 96
+    hidden_size: int = 128
 
 
 @cache

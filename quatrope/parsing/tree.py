@@ -13,13 +13,19 @@ NOT = "not "
 class Entity:
     """A thing that a sentence speaks of. `plural` means all that fit, not one of them.
 
-    Each attribute is one word, with `NOT` before it where it is denied.
+    Each attribute is one word, with `NOT` before it where it is denied. `name` is singular, and `text` is as said.
     """
 
     name: str
     attributes: list[str] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
     plural: bool = False
+    text: str = field(default="", compare=False)
+
+    @property
+    def said(self) -> str:
+        """The name as the sentence has it, where that is known."""
+        return self.text or self.name
 
     def walk(self) -> Iterator[Entity]:
         """This entity and every anchor below it."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from ..saving import BUNDLED
+from ..hub import BUNDLED
 from ..scenes.scan import Photo
 from .appearance import VIEWS, embed_groups, room_size, take_views
 from .candidates import Groups, candidate_groups, choose, shape_signs

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from ..errors import InputError
-from ..saving import BUNDLED
+from ..hub import BUNDLED
 from ..scenes.boxes import turn
 from .grouping import Predictions, predict
 from .patches import Patches, describe_patches

@@ -3,8 +3,7 @@
 For each patch it predicts the kind and the box of its object, and for each pair of neighbours whether they share one.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
@@ -25,19 +24,10 @@ class SegmenterConfig(VersionedConfig):
 
     model_type = "quatrope_segmenter"
 
-    def __init__(
-        self,
-        kinds: list[str] | None = None,
-        hidden_size: int = 128,
-        pair_size: int = 32,
-        num_layers: int = 8,
-        **kwargs: Any,
-    ) -> None:
-        self.kinds = kinds or list(catalog())
-        self.hidden_size = hidden_size
-        self.pair_size = pair_size
-        self.num_layers = num_layers
-        super().__init__(**kwargs)
+    kinds: list[str] = field(default_factory=lambda: list(catalog()))
+    hidden_size: int = 128
+    pair_size: int = 32
+    num_layers: int = 8
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

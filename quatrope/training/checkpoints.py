@@ -22,6 +22,7 @@ from torch.distributed.checkpoint.state_dict import (
 )
 
 from ..errors import InputError
+from ..writing import atomic_folder
 from .recipe import Recipe
 
 _WHOLE = StateDictOptions(full_state_dict=True, cpu_offload=True, ignore_frozen_params=True, strict=False)
@@ -88,12 +89,7 @@ class Checkpoints:
             (self.folder / "partial").replace(self.state)
 
     def finish(self, write: Any) -> None:
-        """`write(folder)` saves the model. `config.json` moves into place last, as it marks the run as finished."""
-        staged = self.folder / "model"
-        shutil.rmtree(staged, ignore_errors=True)
-        write(staged)
-        for path in sorted(staged.iterdir(), key=lambda path: path.name == "config.json"):
-            if (self.out / path.name).is_dir():
-                shutil.rmtree(self.out / path.name)
-            path.replace(self.out / path.name)
+        """`write(folder)` saves the model, whose `config.json` marks the run as finished."""
+        with atomic_folder(self.out) as staged:
+            write(staged)
         shutil.rmtree(self.folder)

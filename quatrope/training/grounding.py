@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..evaluation import Row
 from ..generator import generate
 from ..generator.questions import captions, groundings, questions
+from ..hub import BUNDLED
 from ..igre import keep_igre
 from ..modeling_causal_lm import QuatRoPEForCausalLM
 from ..modeling_gverifier import GVerifierModel
@@ -22,7 +23,6 @@ from ..parsing.parser import Parser, default_parser
 from ..parsing.tagger import TaggerModel
 from ..pipelines import own_part
 from ..processing import IGNORED, Encoded
-from ..saving import BUNDLED
 from ..scenes.layout import Layout
 from .calibration import calibrate_for
 from .examples import needed_ids, training_example
@@ -115,7 +115,7 @@ class SelectTask:
     def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
         if self.recipe.half:
             weights = {name: tensor if is_backbone_weight(name) else tensor.half() for name, tensor in weights.items()}
-        self.model.record_training(self.recipe.sources)
+        self.model.record_training(self.recipe.sources, weights)
         self.model.save_pretrained(folder, state_dict=weights)
         if self.recipe.model not in (None, "bundled"):
             for name, part in (("verifier", GVerifierModel), ("parser", TaggerModel)):

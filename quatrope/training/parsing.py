@@ -70,7 +70,7 @@ class ParseTask:
             sample = range(min(30_000, recipe.total_steps * recipe.batch_size))
             counts = Counter(word.text for index in sample for word in _sentence(f"{recipe.seed} {index}")[0])
             words = sorted(word for word, count in counts.items() if count > len(sample) / 4000)
-            self.model = TaggerModel(TaggerConfig(words, **recipe.config))
+            self.model = TaggerModel(TaggerConfig(words=words, **recipe.config))
         self.validation = [self._labelled(f"validation {index}", True) for index in range(recipe.validation_rows)]
 
     def _labelled(self, seed: str, held_out: bool = False) -> Example:
@@ -97,5 +97,5 @@ class ParseTask:
         return ((guesses == labels) | (labels == IGNORED)).flatten(1).all(dim=1)
 
     def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
-        self.model.record_training(self.recipe.sources)
+        self.model.record_training(self.recipe.sources, weights)
         self.model.save_pretrained(folder, state_dict=weights)

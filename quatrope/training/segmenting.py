@@ -114,5 +114,5 @@ class SegmentTask:
         return (output.affinities > 0) == (batch["instances"][:, None] == batch["instances"][batch["neighbors"]])
 
     def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
-        self.model.record_training(["generated rooms, scanned virtually"])
+        self.model.record_training(["generated rooms, scanned virtually"], weights)
         self.model.save_pretrained(folder, state_dict=weights)

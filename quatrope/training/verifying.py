@@ -11,9 +11,9 @@ from torch import Tensor
 
 from ..configuration import GVerifierConfig
 from ..generator.samples import furnished
+from ..hub import BUNDLED
 from ..modeling_gverifier import GVerifierModel, relation_phrase
 from ..relations import INVERSE, PAIR_RELATIONS, Pairs, degree
-from ..saving import BUNDLED
 from ..scenes import Query, Scene
 from ..scenes.layout import Layout
 from ..verification.features import instance_features, pair_features
@@ -159,5 +159,5 @@ class VerifyTask:
         return ((output.logits[:, 1:] < output.logits[:, :1]) | (batch["labels"][:, 1:] > 0.3)).all(dim=1)
 
     def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
-        self.model.record_training(self.recipe.sources)
+        self.model.record_training(self.recipe.sources, weights)
         self.model.save_pretrained(folder, state_dict=weights)

@@ -7,8 +7,8 @@ import numpy as np
 from ..colors import COLOR_WORDS
 from ..lexicon import UNNAMED
 from ..parsing.tree import NOT, Entity, Relation
-from ..relations import SIZES, measure
-from .evidence import MAX_GROUP, Examiner, Finding, top_rows
+from ..relations import SIZES
+from .evidence import Examiner, Finding, rows_above, top_rows
 from .guesses import SETTINGS
 
 NAME_DOUBT = 0.01
@@ -63,21 +63,6 @@ def is_plain(target: Entity) -> bool:
     return target.name in UNNAMED and colors and sizes and bool(target.attributes or target.relations)
 
 
-def _standouts(examiner: Examiner, target: Entity, rows: np.ndarray) -> np.ndarray:
-    """Those of `rows` that best fit the target's colour, and that come first by its size or height."""
-    layout, count = examiner.layout, examiner.num_candidates
-    fit, best = np.ones(len(rows)), [rows[:0]]
-    for finding in examiner.colors(target, rows, np.ones(len(rows))):
-        fit = fit * finding.weight
-        best.append(rows[top_rows(fit * (fit > fit.min()), count)])
-    rows = rows[fit > 0.5 * fit.max()]
-    for relation in target.relations:
-        if relation.type in OWN_ORDERINGS:
-            values = measure(relation.type, layout, rows, np.ones(len(rows)), np.zeros(2))
-            best.append(rows[top_rows(values - values.min() + 1, count)])
-    return np.concatenate(best)
-
-
 def gather(examiner: Examiner, target: Entity, chances: np.ndarray, rivals: np.ndarray | None = None) -> Evidence:
     """Check the selector's first candidates, and every object that bears the target's name.
 
@@ -99,13 +84,7 @@ def gather(examiner: Examiner, target: Entity, chances: np.ndarray, rivals: np.n
     else:
         named = np.maximum(named, np.where(np.isnan(name_fits), 2, 1) * MISLABELLED * sized * guesses.priors)
         group = named if target.name not in UNNAMED or plain else named * favoured**0.3
-    rows = np.union1d(
-        top_rows(chances, examiner.num_candidates),
-        top_rows(group * (group > 0.05 * group.max()) * (1 + favoured), MAX_GROUP),
-    )
-    kin = np.flatnonzero(named > 0.3 * named.max())
-    if np.setdiff1d(kin, rows).size:
-        rows = np.union1d(rows, _standouts(examiner, target, kin))
+    rows = np.union1d(top_rows(chances, examiner.num_candidates), rows_above(group, 0.05 * group.max()))
     if rivals is not None:
         hopes = np.maximum(named, rivals)
         rows = np.union1d(rows, top_rows(hopes * (hopes > FAINT), 2 * examiner.num_candidates))

@@ -18,6 +18,7 @@ from .evidence import Examiner, top_rows
 from .features import PAIR_SIZE, pair_features
 
 SHORTLIST = 14
+MOST_TIES = 256  # of the candidates that the rules cannot tell from the last on the shortlist
 MOST_CLUES, MOST_INSTANCES = 6, 32
 BUCKETS = 1 << 13
 LARGEST = 10  # of any input, so that an anchor in another room looks like one at the far end of this
@@ -174,7 +175,7 @@ def encode(
     )
     evidence = gather(examiner, target, chances, rivals)
     hopes = np.maximum(evidence.named, rivals[evidence.rows])
-    kept = top_rows(hopes * (hopes > FAINT * hopes.max()) * evidence.support**0.3, SHORTLIST)
+    kept = top_rows(hopes * (hopes > FAINT * hopes.max()) * evidence.support**0.3, SHORTLIST)[:MOST_TIES]
     rows, narrowed = evidence.rows[kept], evidence.group.copy()
     for finding in evidence.findings:
         if isinstance(finding.claim, str) or finding.claim.type not in SIDES:

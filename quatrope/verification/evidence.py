@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from ..relations import (
     degree,
     distance_measure,
     measure,
+    pairwise_gaps,
     place_degree,
     rank_probability,
     stated_sight,
@@ -31,8 +33,14 @@ from .names import Beliefs, Names
 # (relation, anchor's name, pairs, target rows, anchor rows) -> how far the relation holds for each pair, from 0 to 1.
 Judge = Callable[[str, str, Pairs, np.ndarray, np.ndarray], np.ndarray]
 
-MAX_GROUP = 64
-SPAN_ANCHORS = 20
+# For each candidate, a relation is checked against this many of the nearest anchors; "between" against each end's.
+NEAREST_ANCHORS, SPAN_ANCHORS = 32, 20
+# Of a table with more pairs than the first, the judge sees for each candidate only those that geometry ranks highest.
+MANY_PAIRS, JUDGED_PAIRS = 20_000, 4
+# Among more rivals than this, near ties are the rule, and an ordering is taken more and more literally.
+CROWD = 20
+# A candidate is itself the anchor where no other object fits the anchor's phrase this well.
+OTHER_ANCHOR = 0.2
 # What is left of a candidate's weight when a statement is false of it: speakers, parsers and boxes all err.
 DOUBT = 0.04
 VIEW_DOUBT = 0.08
@@ -72,7 +80,21 @@ def top_rows(weights: np.ndarray, count: int) -> np.ndarray:
     """The rows of the `count` greatest weights, and any that tie with the last, so that order never decides."""
     bar = np.sort(weights)[-min(count, len(weights))]
     rows = np.flatnonzero((weights >= bar) & (weights > 0))
-    return rows[np.argsort(-weights[rows], kind="stable")][: 4 * MAX_GROUP]
+    return rows[np.argsort(-weights[rows], kind="stable")]
+
+
+def rows_above(weights: np.ndarray, bar: float) -> np.ndarray:
+    """The rows whose weight is above `bar`, the greatest first."""
+    return top_rows(weights * (weights > bar), len(weights))
+
+
+def _strictness(group: np.ndarray) -> float:
+    """How much finer than usual an ordering's differences count, among the rivals `group` [R]."""
+    return max(1.0, float(group.sum()) / CROWD) ** 3
+
+
+def _ranked(values: np.ndarray, group: np.ndarray, rank: int = 1) -> np.ndarray:
+    return rank_probability(values * _strictness(group), group, rank)
 
 
 def placed_in(relation: Relation) -> str | None:
@@ -117,11 +139,10 @@ class Examiner:
             anchor = self.resolve(self.view.anchors[0])
             if anchor is not None:
                 if not self.view.anchors[0].plural:
-                    nearness = Pairs.of(
-                        self.layout, top_rows(subject, self.num_candidates)[:, None], np.arange(len(anchor))
-                    )
+                    rows = np.flatnonzero(anchor)
+                    apart = Pairs.of(self.layout, top_rows(subject, self.num_candidates)[:, None], rows).distance
                     anchor = np.eye(
-                        1, len(anchor), (anchor * (1 + 0.2 / (1 + nearness.distance.mean(axis=0)))).argmax()
+                        1, len(anchor), rows[(anchor[rows] * (1 + 0.2 / (1 + apart.mean(axis=0)))).argmax()]
                     )[0]
                 self.sight = stated_sight(self.view.type, self.layout, anchor, subject)
 
@@ -132,7 +153,7 @@ class Examiner:
             if scores is not None:
                 weights = scores if weights is None else scores * (weights + 0.05)
             if weights is not None:
-                rows = top_rows(weights * (weights > 0.01 * weights.max()), MAX_GROUP)
+                rows = rows_above(weights, 0.01 * weights.max())
                 fit = weights[rows]
                 self.examined[id(entity)] = rows, self.examine(entity, rows, weights[rows] / weights.max())
                 for finding in self.examined[id(entity)][1]:
@@ -177,6 +198,7 @@ class Examiner:
                     finding.weight = np.power(part.weight, -0.3 if relation.negated else 0.5)
             if finding.truth is not None:
                 doubt = VIEW_DOUBT if relation.type in VIEW_DEPENDENT else DOUBT
+                doubt /= _strictness(group) if relation.type in ORDERINGS else 1
                 finding.weight = _hedged(finding.truth, group, doubt)
                 if relation.negated:
                     finding.truth, finding.weight = 1 - finding.truth, 1 + 2 * doubt - finding.weight
@@ -245,46 +267,61 @@ class Examiner:
                 findings.append(Finding(NOT + word, weight=_hedged((1 - fit) ** 2, group, DOUBT)))
         return findings
 
-    def _candidates(self, weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows [A] that may be an anchor, and their weights [R, A]: nothing is its own anchor."""
-        anchors = top_rows(weights * (weights > 0.02), self.num_candidates)
+    def _candidates(
+        self, weights: np.ndarray, rows: np.ndarray, count: int = NEAREST_ANCHORS
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each of `rows`, the `count` nearest rows [R, A] that may be its anchor, and their weights [R, A].
+
+        Nothing is its own anchor.
+        """
+        anchors = rows_above(weights, 0.02)
+        if len(anchors) > count:
+            closeness = weights[anchors] / (1 + pairwise_gaps(self.layout, rows, anchors)) * (rows[:, None] != anchors)
+            anchors = anchors[np.sort(np.argpartition(-closeness, count, axis=1)[:, :count], axis=1)]
+        anchors = np.broadcast_to(anchors, (len(rows), anchors.shape[-1]))
         return anchors, weights[anchors] * ~self.layout.same_box(rows[:, None], anchors)
+
+    def _judged(
+        self, kind: str, name: str, pairs_of: Callable[..., Pairs], prior: np.ndarray, *rows: np.ndarray
+    ) -> np.ndarray:
+        """[R, A] how far a relation holds for `pairs_of(*rows)`, times `prior`. Each of `rows` is [R, A]."""
+        if prior.size <= MANY_PAIRS:
+            return self.judge(kind, name, pairs_of(*rows), rows[0], rows[1]) * prior
+        likeliest = np.argsort(-degree(kind, pairs_of(*rows)) * prior, axis=1, kind="stable")[:, :JUDGED_PAIRS]
+        rows = tuple(np.take_along_axis(each, likeliest, axis=1) for each in rows)
+        table = np.zeros(prior.shape)
+        np.put_along_axis(table, likeliest, self.judge(kind, name, pairs_of(*rows), rows[0], rows[1]), axis=1)
+        return table * prior
 
     def _pair(self, relation: Relation, rows: np.ndarray, known: list[tuple[Entity, np.ndarray]]) -> Finding:
         kind = "proximity" if relation.type == "between" else relation.type
+        pairs_of = partial(Pairs.of, self.layout, sight=self.sight if kind in VIEW_DEPENDENT else None)
         truths, best = [], []
         for entity, weights in known:
             anchors, prior = self._candidates(weights, rows)
-            first, second = np.broadcast_arrays(rows[:, None], anchors)
+            targets = np.broadcast_to(rows[:, None], anchors.shape)
             if relation.converse and kind in VIEW_DEPENDENT:
-                table = self.judge(
-                    INVERSE[kind], "object", Pairs.of(self.layout, second, first, self.sight), second, first
-                )
+                table = self._judged(INVERSE[kind], "object", pairs_of, prior, anchors, targets)
             else:
-                sight = self.sight if kind in VIEW_DEPENDENT else None
-                table = self.judge(kind, entity.name, Pairs.of(self.layout, first, second, sight), first, second)
-            table = table * prior
+                table = self._judged(kind, entity.name, pairs_of, prior, targets, anchors)
             order = np.argsort(-table, axis=1, kind="stable")[:, : 3 if kind == "surrounded_by" else 1]
             truths.append(np.take_along_axis(table, order, axis=1).mean(axis=1))
-            best.append(anchors[order])
+            best.append(np.take_along_axis(anchors, order, axis=1))
         if not truths:
             return Finding(relation)
         return Finding(relation, np.prod(truths, axis=0) ** (1 / len(truths)), anchors=np.hstack(best).tolist())
 
-    def _nearest(self, weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`_candidates` as [R, K] rows and weights: for each of `rows`, the few that are nearest to it."""
-        anchors, prior = self._candidates(weights, rows)
-        closeness = prior / (1 + Pairs.of(self.layout, rows[:, None], anchors).gap)
-        kept = np.argsort(-closeness, axis=1, kind="stable")[:, :SPAN_ANCHORS]
-        return anchors[kept], np.take_along_axis(prior, kept, axis=1)
-
     def _between(self, relation: Relation, rows: np.ndarray, known: list[tuple[Entity, np.ndarray]]) -> Finding:
-        (first, first_prior), (second, second_prior) = (self._nearest(known[side][1], rows) for side in (0, -1))
-        targets, starts, stops = np.broadcast_arrays(rows[:, None, None], first[:, :, None], second[:, None])
-        spans = Pairs.spanning(self.layout, targets, starts, stops)
-        table = self.judge("between", known[0][0].name, spans, targets, starts)
-        table = (table * first_prior[:, :, None] * second_prior[:, None] * (starts != stops)).reshape(len(rows), -1)
-        ends = np.stack([starts, stops], axis=-1).reshape(len(rows), -1, 2)
+        (first, first_prior), (second, second_prior) = (
+            self._candidates(known[side][1], rows, SPAN_ANCHORS) for side in (0, -1)
+        )
+        spans = np.broadcast_arrays(rows[:, None, None], first[:, :, None], second[:, None])
+        targets, starts, stops = (each.reshape(len(rows), -1) for each in spans)
+        prior = (first_prior[:, :, None] * second_prior[:, None]).reshape(len(rows), -1) * (starts != stops)
+        table = self._judged(
+            "between", known[0][0].name, partial(Pairs.spanning, self.layout), prior, targets, starts, stops
+        )
+        ends = np.stack([starts, stops], axis=-1)
         return Finding(relation, table.max(axis=1), anchors=ends[np.arange(len(rows)), table.argmax(axis=1)].tolist())
 
     def _ordering(
@@ -311,7 +348,7 @@ class Examiner:
                 along = (offset / self.layout.sizes[hosts, :2].clip(0.1))[
                     np.arange(len(rows)), self.layout.sizes[hosts, :2].argmax(axis=1)
                 ]
-                finding.truth = near * rank_probability(along / (0.05 if relation.type == "end" else -0.05), group)
+                finding.truth = near * _ranked(along / (0.05 if relation.type == "end" else -0.05), group)
                 return finding
             sight = self.layout.sights[hosts[group.argmax()]] if sight is None else sight
         if sight is None:
@@ -319,7 +356,7 @@ class Examiner:
             members[rows] = group**2
             sight = self.layout.group_sight(members)
         values = measure(relation.type, self.layout, rows, group, sight)
-        finding.truth = near * rank_probability(values, group, relation.rank)
+        finding.truth = near * _ranked(values, group, relation.rank)
         return finding
 
     def _by_distance(
@@ -327,15 +364,15 @@ class Examiner:
     ) -> Finding:
         if not known:
             return Finding(relation)
-        distances, best = [], []
+        distances, best, is_anchor = [], [], np.zeros(len(rows), bool)
         for _, weights in known:
             anchors, prior = self._candidates(weights, rows)
             # From the nearest of the anchors that fit; one that fits less counts as further off.
             table = Pairs.of(self.layout, rows[:, None], anchors).distance + 0.3
             table = table / prior.clip(1e-3) ** (1 if relation.type == "closest" else 3)
             distances.append(table.min(axis=1) - 0.3)
-            best.append(anchors[table.argmin(axis=1)])
-        is_anchor = np.max(distances, axis=0) > 250
+            best.append(anchors[np.arange(len(rows)), table.argmin(axis=1)])
+            is_anchor |= prior.max(axis=1) < OTHER_ANCHOR
         values = distance_measure(relation.type, np.mean(distances, axis=0))
-        truth = rank_probability(values, group * ~is_anchor, relation.rank) * ~is_anchor
+        truth = _ranked(values, group * ~is_anchor, relation.rank) * ~is_anchor
         return Finding(relation, truth, anchors=np.column_stack(best).tolist())

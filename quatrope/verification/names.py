@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..lexicon import ALIKE, EXACT, UNNAMED, kinds_of, match, usual_size
+from ..lexicon import ALIKE, BROADER, EXACT, SYNONYM, UNNAMED, kinds_of, match, usual_size
 from ..scenes.boxes import sorted_sides
 from ..scenes.layout import STRUCTURE, Layout
 from .guesses import SETTINGS, guesses_of
@@ -48,6 +48,7 @@ class Names:
         self.unreliable = beliefs.unreliable if beliefs else 0.0
         self.doubts = beliefs.doubts if beliefs else np.zeros(len(layout))
         self.things = np.array([label not in STRUCTURE for label in layout.labels], dtype=float)
+        self.vouched: dict[str, int] = {}
         self._fits: dict[str, np.ndarray] = {}
         self._named: dict[tuple[str, bool], np.ndarray | None] = {}
 
@@ -59,6 +60,13 @@ class Names:
             labels = self.layout.labels
             self._fits[name] = np.array([np.nan if label in UNNAMED else match(name, label) for label in labels])
         return self._fits[name]
+
+    def vouch(self, name: str, row: int) -> None:
+        """Take a caller's word that the object at `row` is such a thing, unless another has a better claim."""
+        fits = np.nan_to_num(self.fits(name))
+        if name not in UNNAMED and fits.max() < SYNONYM and (fits.max() < BROADER or fits[row] == fits.max()):
+            self._fits[name][row] = SYNONYM
+        self.vouched[name] = row
 
     def size_fits(self, name: str) -> np.ndarray:
         """[N] from 0 to 1: how near each box is to the usual size of such a thing, whatever its label says."""

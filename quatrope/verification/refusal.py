@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..lexicon import BROADER, NARROWER, SYNONYM, UNNAMED, kind_of, match, usual_size
+from ..lexicon import BROADER, NARROWER, SYNONYM, UNNAMED, is_plural, kind_of, match, usual_size
 from ..parsing.tree import Entity, Relation
 from ..relations import ORDERINGS, VIEW_DEPENDENT, Pairs
 from ..scenes.layout import STRUCTURE
@@ -49,16 +49,17 @@ def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
     if guesses.guessed.any() and target.name not in UNNAMED:
         best_name = np.nanmax(evidence.name_fits[~guesses.guessed], initial=0)
         best_name = max(best_name, SYNONYM * (guesses.presence(target.name) >= SETTINGS.absent))
+    best_name = max(best_name, SYNONYM * (target.name in names.vouched))
     if guesses.mostly:
         # A false relation or colour may only show that an anchor was misnamed, or that a box is loose.
-        return f"the room has no {target.name}" if best_name < BROADER else None
+        return f"the room has no {target.said}" if best_name < BROADER else None
     if names.unreliable > 0.5 and kind_of(target.name):
         # Among guessed labels, a false relation only shows that its anchor was mislabelled.
         absent = best_name < BROADER and names.mislabelled(target.name).sum() < UNLIKELY
-        return f"the room has no {target.name}" if absent else None
+        return f"the room has no {target.said}" if absent else None
     labelled = np.mean([not label for label in layout.labels]) < 0.25
     if labelled and best_name < BROADER:
-        return f"the room has no {target.name}"
+        return f"the room has no {target.said}"
     plausible = (evidence.named > 0.1) | (evidence.name_fits[evidence.rows] >= BROADER)
     # The more a sentence says, the likelier it is that a false part was only misread.
     relations = sum(len(entity.relations) for entity in target.walk())
@@ -66,10 +67,8 @@ def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
         for anchor in target.relations[0].anchors:
             large = max(usual_size(anchor.name) or [0]) >= LARGE and anchor.name not in STRUCTURE
             if large and not any(match(anchor.name, label) for label in layout.groups):
-                return f"the room has no {anchor.name}"
-    # In a very large scene, only some of the objects with that name were checked.
-    complete = (evidence.name_fits == best_name).sum() == (evidence.name_fits[evidence.rows] == best_name).sum()
-    for finding in evidence.findings if plausible.any() and complete else ():
+                return f"the room has no {anchor.said}"
+    for finding in evidence.findings if plausible.any() else ():
         claim = finding.claim
         if isinstance(claim, str):
             bar = FALSE_COLOR
@@ -79,5 +78,5 @@ def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
             bar = FALSE_RELATION / relations**2 if best_name >= SYNONYM else NEAR_NAME_BARS.get(best_name, 0)
             bar /= 3 if claim.type in VIEW_DEPENDENT else 1
         if finding.truth is not None and finding.truth[plausible].max() < bar:
-            return f"no {target.name} is {stated(claim)}"
+            return f"no {target.said} {'are' if is_plural(target.said) else 'is'} {stated(claim)}"
     return None

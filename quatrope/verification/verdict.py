@@ -4,38 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ..answers import Answer, make_answer, softmax
-from ..errors import InputError
+from ..answers import Answer, make_answer
 from ..parsing.tree import NOT, Entity, Relation
 from .candidates import Evidence
 from .evidence import Examiner, Finding
 from .refusal import refusal
+from .scores import SelectorScores
 from .wording import stated
 
 # However sure a selector is, its last candidate keeps this share of its first one's weight.
 SELECTOR_DOUBT = 0.003
-
-
-def read_scores(scores: Any, count: int, name: str = "scores") -> np.ndarray:
-    """[count] a caller's scores, checked."""
-    try:
-        values = np.array(scores.tolist() if hasattr(scores, "tolist") else scores, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be numbers, one for each object") from None
-    if values.shape != (count,):
-        raise InputError(
-            f"{name} must hold one number for each of the {count} objects, but has the shape {values.shape}"
-        )
-    if np.isnan(values).any() or not np.isfinite(values.max()):
-        raise InputError(f"{name} must not be NaN or infinite (-inf may mask some objects)")
-    return values
-
-
-def to_probabilities(values: np.ndarray) -> np.ndarray:
-    """Numbers that all lie in 0 to 1 are probabilities, and any others are logits."""
-    if values.min() >= 0 and values.max() <= 1 and values.any():
-        return values / values.sum()
-    return softmax(values)
 
 
 def _overlooked(finding: Finding) -> bool:
@@ -85,9 +63,12 @@ def _explained(examiner: Examiner, rows: np.ndarray, findings: list[Finding], ro
     return relations
 
 
-def decide(examiner: Examiner, target: Entity, evidence: Evidence, chances: np.ndarray, given: np.ndarray) -> Answer:
-    """The answer, from the final `chances` [N]. The selector's own scores, `given`, settle ties."""
-    best = int(np.lexsort((-given, -chances))[0])
+def decide(
+    examiner: Examiner, target: Entity, evidence: Evidence, chances: np.ndarray, scores: SelectorScores
+) -> Answer:
+    """The answer, from the final `chances` [N]. The selector's own `scores` settle ties."""
+    best = int(np.lexsort((-scores.probs, -chances))[0])
+    order = np.where(np.arange(len(chances)) == best, np.inf, scores.order)
     chosen, reason = [best], refusal(target, evidence, examiner.names)
     if target.plural:
         fitting = (evidence.named > 0.35) & (
@@ -100,5 +81,5 @@ def decide(examiner: Examiner, target: Entity, evidence: Evidence, chances: np.n
         [] if reason else chosen,
         _explained(examiner, evidence.rows, evidence.findings, best),
         reason,
-        given,
+        order,
     )

@@ -5,7 +5,7 @@ from ..relations import ORDERINGS
 
 
 def phrase(entity: Entity) -> str:
-    return " ".join([*entity.attributes, entity.name])
+    return " ".join([*entity.attributes, entity.said])
 
 
 def stated(claim: Relation | str) -> str:

@@ -122,3 +122,20 @@ def test_rooms_serve_as_scenes_and_queries_and_are_not_overwritten_unasked(cli, 
     assert "exists" in cli(*build)[2]
     assert cli(*build, "--overwrite", "--seed", 1)[0] == 0 and "room-1-0" in read_scenes(tmp_path / "rooms")
     assert "exists" in cli(*build[:-1], tmp_path, "--overwrite")[2] and (tmp_path / "rooms").exists()
+
+
+def test_overwrite_replaces_only_what_a_build_wrote(cli, examples, tmp_path):
+    rooms = ("dataset", "rooms", "--rooms", 3, "--overwrite", "--out")
+    (tmp_path / "build.json").write_text('{"target": "release"}')
+    assert "no dataset that was built there" in cli(*rooms, tmp_path)[2]
+    assert (tmp_path / "build.json").read_text() == '{"target": "release"}'
+
+    out, theirs = tmp_path / "out", ["notes.txt", "default/mine.parquet", ".git/HEAD"]
+    assert cli(*rooms, out)[0] == 0
+    (out / ".git").mkdir()
+    for name in theirs:
+        (out / name).write_text("mine")
+    span = ("dataset", "span", "--source", examples / "queries.jsonl", "--scenes", examples / "room.json")
+    assert cli(*span, "--overwrite", "--out", out)[0] == 0
+    assert all((out / name).read_text() == "mine" for name in theirs)
+    assert not (out / "scenes").exists() and not (out / "scenes.jsonl").exists()

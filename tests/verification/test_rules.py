@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from quatrope import rerank
+from quatrope import Scene, rerank
 
 
 def box(name, label, x, y, size=(0.5, 0.5, 0.9), z=None):
@@ -78,3 +78,39 @@ def test_a_thing_in_the_very_middle_is_seen_along_y_wherever_the_rest_stands(shi
     objects = [box("table", "table", 0, 0), box("west", "chair", -1, 0), box("east", "chair", 1, 0)]
     objects += [box("floor", "floor", 0, 0, (8, 8, 0.02)), box("plant", "plant", shift, 2)]
     assert found(objects, "the chair left of the table") == ["west"]
+
+
+@pytest.fixture(scope="module")
+def hall():
+    chairs = [box(at, "chair", 1 + 0.8 * (at % 50), 1 + 0.9 * (at // 50)) for at in range(3990)]
+    return Scene.from_dict({"objects": [*chairs, box("door", "door", 0, 0.5, (0.1, 0.9, 2))]})
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("all the chairs", range(3990)),
+        ("the chair closest to the door", [0]),
+        ("the chair farthest from the door", [3949]),
+        ("the chair second closest to the door", [50]),
+    ],
+)
+def test_a_crowd_is_checked_to_its_last_member(hall, text, expected):
+    scores = np.random.default_rng(0).normal(size=len(hall.objects))
+    assert sorted(rerank(hall, text, scores)["object_ids"]) == list(expected)
+
+
+def test_every_anchor_counts_however_many_and_however_far():
+    tables = [box(f"table {at}", "table", 3 * at, 0) | {"score": 1 - at / 1000} for at in range(400)]
+    chairs = [box("near", "chair", 1197.6, 0), box("between", "chair", 1.5, 2), box("far", "chair", 600, 900)]
+    assert found(tables + chairs, "the chair closest to a table") == ["near"]
+    assert found(tables + chairs, "the chair farthest from the table") == ["far"]
+
+
+@pytest.mark.parametrize(
+    ("label", "names"),
+    [("tv_monitor", ("tv", "monitor")), ("washerDryer", ("washing machine", "dryer")), ("cup/bowl", ("cup", "bowl"))],
+)
+def test_a_label_for_two_things_answers_to_either(label, names):
+    objects = [box("both", label, 0, 0), box("stand", "tv stand", 2, 0), box("sofa", "sofa", 0, 1)]
+    assert [found(objects, f"the {name} near the sofa") for name in names] == [["both"], ["both"]]
