@@ -59,7 +59,8 @@ def make_answer(
 ) -> Answer:
     """`scores` [N] run from 0 to 1. `chosen` are rows, by default the best one. Boxes go back to the file's frame.
 
-    Where that frame is tilted, a candidate also has `rotation` [3, 3], from its box's axes to the file's, yaw included.
+    A `center` is the middle of its box, even where the file gave bottom centres. Where the file's frame is tilted, a
+    candidate also has `rotation` [3, 3], from its box's axes to the file's, yaw included.
     """
     order = np.lexsort((-(scores if tie_break is None else tie_break), -scores))
     centers = scene.frame.points_to_file([item.center for item in scene.objects]).round(9).tolist()
@@ -67,7 +68,8 @@ def make_answer(
     candidates = []
     for row in order:
         item = scene.objects[row]
-        box = {"center": centers[row], "size": sizes[row]} | ({"yaw": item.yaw} if item.yaw else {})
+        yaw = scene.frame.yaw_to_file(item.yaw or 0.0)
+        box = {"center": centers[row], "size": sizes[row]} | ({"yaw": yaw} if yaw else {})
         if any(scene.frame.tilt):
             box["rotation"] = scene.frame.box_rotation(item.yaw or 0.0).round(9).tolist()
         candidates.append({"id": item.id, "label": item.label, **box, "score": float(scores[row])})

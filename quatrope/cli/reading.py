@@ -1,11 +1,12 @@
 """The flags that say how to read a scene's file."""
 
-import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..scenes import Scene
+
+FRAME_FLAGS = ("up", "scale", "left_handed", "bottom_centers", "mesh_frame")
 
 
 def add_reading_arguments(parser: ArgumentParser) -> None:
@@ -13,6 +14,15 @@ def add_reading_arguments(parser: ArgumentParser) -> None:
         "--up", type=str.lower, choices=("x", "y", "z", "-x", "-y", "-z"), help="the file's axis that points up"
     )
     parser.add_argument("--scale", type=float, help="metres in one unit of the file, such as 0.001")
+    parser.add_argument("--left-handed", action="store_true", help="the file's axes are left-handed, as Unity's are")
+    parser.add_argument(
+        "--bottom-centers",
+        action=BooleanOptionalAction,
+        help="whether a box's position is the centre of its bottom face, as in mmdet3d",
+    )
+    parser.add_argument(
+        "--mesh-frame", action="store_true", help="answer in a ScanNet mesh's own frame, not the aligned one"
+    )
     naming = parser.add_mutually_exclusive_group()
     naming.add_argument("--labels", metavar="A,B,...", help="the names that a scan's objects may get")
     naming.add_argument(
@@ -22,12 +32,11 @@ def add_reading_arguments(parser: ArgumentParser) -> None:
 
 def reading_options(options: Namespace) -> dict[str, Any]:
     """The flags, as arguments of `read_scenes`."""
-    return {name: getattr(options, name) for name in ("up", "scale", "names", "labels")}
+    return {name: getattr(options, name) for name in (*FRAME_FLAGS, "names", "labels")}
 
 
 def report_frame(scene: "Scene", options: Namespace) -> None:
-    """Say on stderr what was worked out of a file's frame."""
-    frame = scene.frame
-    if (frame.up, frame.scale, frame.tilt_degrees) != (options.up or "z", options.scale or 1, 0):
-        tilt = f", levelled by {frame.tilt_degrees:.1f} degrees" if frame.tilt_degrees else ""
-        print(f"quatrope: read {scene.scene_id} with --up {frame.up} --scale {frame.scale:g}{tilt}", file=sys.stderr)
+    """Say on stderr that a printed scene was converted from the frame that its file states, unless that is said."""
+    from ..scenes.frames import FrameOptions, report_inferred  # numpy is not needed for --help
+
+    report_inferred(scene.scene_id, scene.frame, FrameOptions(options.up, options.scale))

@@ -1,6 +1,5 @@
 """Scenes from raw scans: a file, points, or RGB-D frames. torch is imported only once there is work for it."""
 
-import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
@@ -14,13 +13,11 @@ from ..scenes.arrays import instance_members, objects_from_members, picture_clou
 from ..scenes.boxes import robust_extent
 from ..scenes.formats.rgbd import scan_from_frames
 from ..scenes.formats.scans import read_scan
-from ..scenes.frames import Frame, FrameOptions
+from ..scenes.frames import Frame, FrameOptions, report_inferred
 from ..scenes.scan import Photo, Scan, check_point_count, to_array, to_rgb
 from ..scenes.scene import Cloud, ObjectId, Scene, SceneObject, to_label
 from .cache import cached_scene
 from .upright import find_frame
-
-logger = logging.getLogger(__name__)
 
 MAX_LABELS = 2000
 HIGH_ROOM = 3.8  # metres; a higher scan may be a hall or a house, or a room at the wrong scale
@@ -82,7 +79,7 @@ def _frame_of(scan: Scan, options: ScanOptions) -> Frame:
         from .scale import checked_scale
 
         frame = replace(frame, scale=checked_scale(scan, frame, guessed))
-    return frame
+    return frame.with_handedness(options.frame.left_handed)
 
 
 def scene_from_scan(
@@ -102,6 +99,7 @@ def scene_from_scan(
         members = instance_members(instances, finite)
     scan = replace(scan, points=scan.points[finite], colors=None if scan.colors is None else scan.colors[finite])
     frame = _frame_of(scan, options)
+    report_inferred(scene_id, frame, options.frame)
     cloud = Cloud(frame.points_from_file(scan.points), scan.colors)
     photos = [_upright_photo(photo, frame) for photo in scan.photos]
 
@@ -143,8 +141,7 @@ def read_scan_scene(path: Path, options: ScanOptions) -> Scene:
     if options.detector is not None:
         return make()
     scene = cached_scene(path, (astuple(options.frame), options.names, options.vocabulary), make)
-    if options.frame.scale is None and scene.frame.scale != 1:
-        logger.warning("%s is not in metres; it was read with --scale %g", path, scene.frame.scale)
+    report_inferred(scene_id, scene.frame, options.frame)  # a scene from the cache has not been reported yet
     return replace(scene, scene_id=scene_id)
 
 
@@ -161,6 +158,7 @@ def scene_from_points(
     scene_id: str = "scene",
     up: str | None = None,
     scale: float | None = None,
+    left_handed: bool = False,
     names: bool = True,
     vocabulary: Iterable[str] | None = None,
 ) -> Scene:
@@ -171,6 +169,7 @@ def scene_from_points(
             objects, and by default that is the built-in proposer.
         labels, ids, scores, features: one for each instance, in the order of the masks or of rising ids. `labels` may
             instead map an id to its label.
+        up, scale, left_handed: as in `FrameOptions`.
         names: whether to name the objects that have no label.
         vocabulary: the names to choose among. Without `instances`, `labels` means the same.
     """
@@ -182,7 +181,7 @@ def scene_from_points(
         vocabulary = labels
     scan = Scan(points, None if colors is None else to_rgb(colors, len(points)))
     masks = None if instances is None else to_array(instances, "instances")
-    options = ScanOptions(FrameOptions(up, scale), names, vocabulary, detector)
+    options = ScanOptions(FrameOptions(up, scale, left_handed), names, vocabulary, detector)
     return scene_from_scan(scan, scene_id, options, masks, labels=labels, ids=ids, scores=scores, features=features)
 
 

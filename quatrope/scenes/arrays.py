@@ -8,10 +8,11 @@ import numpy as np
 
 from ..errors import InputError, located
 from .boxes import bounding_box
-from .frames import Frame, FrameOptions
-from .inference import scale_of_boxes, up_of_boxes
+from .frames import Frame, FrameOptions, report_inferred
+from .inference import infer_frame
 from .scan import to_array
 from .scene import Cloud, ObjectId, Scene, SceneObject, check_object_count
+from .tilt import own_sizes
 
 PICTURE_POINTS = 60_000
 
@@ -38,26 +39,39 @@ def settle_boxes(
     stated_metres: bool = False,
     height_last: bool = False,
 ) -> Scene:
-    """Bring boxes from a file's frame into ours, working out what `given` leaves unsaid.
+    """Bring boxes from a file's frame into ours, working out what `given` leaves unsaid, and logging that.
 
-    `stated_up` and `stated_metres` are what the file's format prescribes. With `height_last`, sizes end with the
-    height whichever axis is up.
+    Args:
+        objects: with the file's own numbers.
+        stated_up, stated_metres: what the file's format prescribes. Plain evidence overrules it.
+        height_last: whether sizes end with the height, whichever axis is up.
+
+    Returns:
+        The scene in metres with z up, with true centres. Its `frame` leads back to the file's.
+
+    Raises:
+        InputError: if the frame is in doubt. The message names the flags that settle it.
     """
     check_object_count(len(objects))
-    up, scale = given.up or stated_up, given.scale
-    centers, sizes = np.array([item.center for item in objects]), np.array([item.size for item in objects])
-    labels = [item.label for item in objects]
-    frame = Frame(up or up_of_boxes(centers, sizes, labels, height_last), 1.0 if scale is None else scale)
-    if scale is None:
-        heights = sizes[:, 2] if height_last else frame.sizes_from_file(sizes)[:, 2]
-        levels = frame.points_from_file(centers)[:, 2]
-        height = float((levels + heights / 2).max() - (levels - heights / 2).min())
-        frame = Frame(frame.up, scale_of_boxes(sizes, labels, height, stated_metres))
-    if frame != Frame():
-        sizes = sizes * frame.scale if height_last else frame.sizes_from_file(sizes)
-        boxes = zip(objects, frame.points_from_file(centers), sizes, strict=True)
-        objects = [replace(item, center=center, size=size) for item, center, size in boxes]
-    return Scene(scene_id, objects, frame)
+    frame, bottom_centers, enclosing, left_leaning = infer_frame(objects, given, stated_up, stated_metres, height_last)
+    report_inferred(scene_id, frame, given, bottom_centers, left_leaning)
+    if frame == Frame() and not bottom_centers:
+        return Scene(scene_id, objects)
+    centers = frame.points_from_file([item.center for item in objects])
+    sizes = np.array([item.size for item in objects])
+    sizes = sizes * frame.scale if height_last else frame.sizes_from_file(sizes)
+    yaws = [None if item.yaw is None else frame.yaw_from_file(item.yaw) for item in objects]
+    facings = [None if item.facing is None else frame.heading_from_file(item.facing) for item in objects]
+    if enclosing:
+        sizes = own_sizes(sizes, np.array([yaw or 0.0 for yaw in yaws]), frame.rotation @ frame.permutation.T)
+    if bottom_centers:
+        centers[:, 2] += sizes[:, 2] / 2
+    objects = [
+        replace(item, center=center, size=size, yaw=yaw, facing=facing)
+        for item, center, size, yaw, facing in zip(objects, centers, sizes, yaws, facings, strict=True)
+    ]
+    # Printed without its frame, a mirrored room would bear no sign that it is one.
+    return Scene(scene_id, objects, frame, keeps_frame=frame.left_handed)
 
 
 def scene_from_boxes(
@@ -72,8 +86,19 @@ def scene_from_boxes(
     scene_id: str = "scene",
     up: str | None = None,
     scale: float | None = None,
+    left_handed: bool = False,
+    bottom_centers: bool | None = None,
 ) -> Scene:
-    """`boxes` [N, 6 or 7] hold a centre, a full size and optionally a yaw. Ids are by default the rows."""
+    """A scene from a detector's boxes.
+
+    Args:
+        boxes: [N, 6] a centre and a full size, or [N, 7] with a yaw in radians as well.
+        labels, ids, colors, facings, scores, features: one for each box. Ids are by default the rows.
+        up, scale, left_handed, bottom_centers: as in `FrameOptions`. What is None is worked out.
+
+    Returns:
+        The scene. Its answers are in the boxes' axes and units, and give true centres.
+    """
     boxes = to_array(boxes, "boxes")
     check_object_count(len(boxes) if boxes.ndim else 0)
     if boxes.ndim != 2 or boxes.shape[1] not in (6, 7):
@@ -86,7 +111,7 @@ def scene_from_boxes(
     for row, (box, fields) in enumerate(zip(boxes, columns, strict=True)):
         with located(f"box {row}"):
             objects.append(SceneObject.from_dict({"id": row, "center": box[:3], "size": box[3:6]} | fields))
-    return settle_boxes(scene_id, objects, FrameOptions(up, scale))
+    return settle_boxes(scene_id, objects, FrameOptions(up, scale, left_handed, bottom_centers))
 
 
 def instance_members(instances: np.ndarray, finite: np.ndarray) -> dict[int, np.ndarray]:

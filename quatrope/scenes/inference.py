@@ -1,80 +1,181 @@
-"""Work out the units and the up axis that a file leaves unsaid, and refuse where they stay in doubt."""
+"""Work out the frame that a file of boxes leaves unsaid, and refuse where it stays in doubt.
 
-import math
+A linear model scores every combination of an up axis, true or bottom centres, and a scale. With a prior from what
+files usually hold, and from what their format states, that gives a posterior over the combinations.
+"""
+
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
-from ..lexicon import is_known, kind_of, normalize
-from .frames import UP_AXES, Frame
+from .frame_features import FEW_BOXES, BoxSample, scale_features, up_features
+from .frames import UP_AXES, Frame, FrameOptions
+from .scene import SceneObject
+from .tilt import Convention, find_tilt
 
 TALLEST_ROOM = 6.5
+UNITS = {1.0: "metres", 0.3048: "feet", 0.0254: "inches", 0.01: "cm", 0.001: "mm"}
+# These stand for any other scale. Boxes that fit one of them best are refused.
+ODD_SCALES = (10.0, 3.0, 0.1, 0.003, 0.0002)
+
+# Log odds, fitted by `benchmarks/frames.py --fit`. Six are for each of `ROLES`, and four for each of `SIZE_CLASSES`.
+WEIGHTS: dict[str, tuple[float, ...]] = {
+    "shares_level": (0.1, 0.0, 1.5, 0.2, 0.6, 1.0),
+    "supported": (0.2, 0.0, 0.6, 0.8, 2.1, 2.1),
+    "on_floor": (0.8, 0.9, 2.5, 1.3, 0.9, 1.2),
+    "elevation": (-0.6, 2.5, -2.3, -1.3, 0.9, -0.5),
+    "relative_level": (-4.3, 3.2, 4.6, 0.2, 1.5, 0.7),
+    "flatness": (2.2, 1.0, -1.8, -0.9, -1.7, -2.3),
+    "shape_misfit": (-3.2, -3.1, -1.6, -2.5),
+    "tall_room": (-1.6,),
+    "floor_at_zero": (2.5,),
+    "typed_level": (3.7,),
+    "usual_length": (1.6, 1.6, 0.0, 0.0),
+    "usual_height": (1.4, 1.7, 0.0, 0.0),
+    "oversize": (-1.5, -2.1, 0.0, 0.0),
+    "undersize": (-3.4, -1.0, -1.5, -2.2),
+    "home_side": (2.0,),
+    "varied_home_side": (2.8,),
+    "varied_home_height": (4.4,),
+    "hall_height": (-0.8,),
+    "hall_of_stores": (2.9,),
+    "hall_of_copies": (4.2,),
+    "giant": (-7.3,),
+    "tiny": (-7.2,),
+}
+# Log odds before the boxes are seen. Exporters write z or y up.
+UP_PRIORS = {"z": 0.0, "y": -2.0, "x": -5.0, "-z": -5.0, "-y": -5.0, "-x": -6.0}
+BOTTOM_PRIOR, UNIT_PRIOR, ODD_SCALE_PRIOR = -2.0, -2.0, -5.0
+STATED_PRIOR = 3.5  # what a format adds for the axis or the unit that it prescribes, and for true centres
+# The posterior that the usual up axis, centres and scale each need to be kept, and that any other needs to be taken.
+KEEP, SURE = (0.25, 0.35, 0.35), 0.9
+KEEP_FEW = 0.2  # a few boxes may have been typed with rough sizes
+LIKELY = 0.02  # a refusal mentions the readings above this
+
+_UPS = list(UP_AXES)
+_QUESTIONS = _UP, _CENTERS, _SCALE = range(3)
 
 
-def _typical(labels: Sequence[str | None]) -> tuple[list[int], np.ndarray]:
-    """The rows whose label the catalogue knows, and the usual size [K, 3] of each."""
-    known = {}
-    for label in set(filter(None, labels)):
-        if is_known(label) and (kind := kind_of(normalize(label))):
-            known[label] = kind.size
-    rows = [row for row, label in enumerate(labels) if label in known]
-    return rows, np.array([known[str(labels[row])] for row in rows]).reshape(-1, 3)
+class BoxFrame(NamedTuple):
+    """How to read a file's boxes.
+
+    Attributes:
+        enclosing: whether a size is that of the upright box around a leaning one.
+        left_leaning: whether the boxes lean from the up axis that the user named, and so are not levelled.
+    """
+
+    frame: Frame
+    bottom_centers: bool = False
+    enclosing: bool = False
+    left_leaning: bool = False
 
 
-def _not_metres(height: float) -> InputError:
-    return InputError(
-        f"the room is {height:.3g} units high, and its sizes do not look like metres. Pass --scale with the metres in"
-        " one unit: 0.001 for mm, 0.01 for cm, 0.0254 for inches, 0.3048 for feet, or 1 if it is metres after all"
+def _log_likelihoods(boxes: BoxSample, scales: np.ndarray) -> np.ndarray:
+    """[6, 2, S] for each of `UP_AXES`, with true centres and with bottom centres, at each of `scales` [S]."""
+    by_up, by_scale = (
+        sum(values @ np.array(WEIGHTS[name]) for name, values in features.items())
+        for features in (up_features(boxes), scale_features(boxes, scales))
     )
+    return np.expand_dims(by_up, 2) + np.expand_dims(by_scale, 1)
 
 
-def _by_height(height: float) -> float:
-    """Only millimetres and centimetres give a room a height that no other unit could."""
-    if 1500 <= height <= 1000 * TALLEST_ROOM:
-        return 0.001
-    if 200 <= height <= 100 * TALLEST_ROOM:
-        return 0.01
-    raise _not_metres(height)
+def _log_priors(given: FrameOptions, stated_up: str | None, stated_metres: bool) -> np.ndarray:
+    """[6, 2, S]. What the user rules out is minus infinity, and a given scale is the only one."""
+    ups = np.array([UP_PRIORS[up] + STATED_PRIOR * (up == stated_up) for up in _UPS])
+    if given.up is not None:
+        ups = np.where(np.equal(_UPS, given.up), 0, -np.inf)
+    centers = np.array([STATED_PRIOR * (stated_up is not None), BOTTOM_PRIOR])
+    if given.bottom_centers is not None:
+        centers = np.where(np.equal((False, True), given.bottom_centers), 0, -np.inf)
+    scales = np.array(
+        [STATED_PRIOR * stated_metres, *[UNIT_PRIOR] * (len(UNITS) - 1), *[ODD_SCALE_PRIOR] * len(ODD_SCALES)]
+    )
+    return ups[:, None, None] + centers[:, None] + (scales if given.scale is None else 0)
 
 
-def scale_of_boxes(sizes: np.ndarray, labels: Sequence[str | None], height: float, stated_metres: bool) -> float:
-    """Metres in a unit, by how large the known objects are. A format that states metres is doubted less readily."""
-    if stated_metres and height <= TALLEST_ROOM:
-        return 1.0
-    rows, typical = _typical([label if size.any() else None for label, size in zip(labels, sizes, strict=True)])
-    if not rows:
-        usual = float(np.median(sizes.max(axis=1)))
-        in_metres = usual < 15 if stated_metres or height <= TALLEST_ROOM else usual < 1.5
-        return 1.0 if in_metres else _by_height(height)
-    ratio = float(np.median((sizes[rows].max(axis=1) + 1e-6) / typical.max(axis=1)))
-    if 0.05 < ratio < 2.3 or (2.3 <= ratio < 15 and height < 4.5):
-        return 1.0
-    for scale in (0.001, 0.01, 0.0254, 0.3048):
-        if len(rows) >= 3 and abs(math.log(ratio * scale)) < 0.3:
-            return scale
-    if 500 < ratio < 2000:
-        return 0.001
-    raise _not_metres(height)
+@dataclass(frozen=True)
+class _Posterior:
+    """`weights` [6, 2, S] are in proportion to the readings' probabilities. Each axis of that array is a question.
+
+    `usual` has the index of each question's usual answer, and `keep` the probability that it needs.
+    """
+
+    weights: np.ndarray
+    usual: tuple[int, int, int]
+    keep: tuple[float, float, float]
+
+    def marginal(self, question: int) -> np.ndarray:
+        return np.moveaxis(self.weights, question, 0).sum(axis=(1, 2)) / self.weights.sum()
+
+    def answer(self, question: int) -> int | None:
+        """None where it is in doubt."""
+        probs = self.marginal(question)
+        if probs[self.usual[question]] >= self.keep[question]:
+            return self.usual[question]
+        best = int(probs.argmax())
+        return best if probs[best] >= SURE and (question != _SCALE or best < len(UNITS)) else None
+
+    def refusal(self, doubts: list[int]) -> InputError:
+        """Names the flags for the questions `doubts`, and for any other that their answers would leave open."""
+        questions = set(doubts)
+        for reading in np.argwhere(self.weights > LIKELY * self.weights.max()):
+            cells = tuple(index if question in doubts else slice(None) for question, index in enumerate(reading))
+            answered = replace(self, weights=np.zeros_like(self.weights))
+            answered.weights[cells] = self.weights[cells]
+            questions |= {each for each in _QUESTIONS if each not in doubts and answered.answer(each) is None}
+        probs = self.marginal(_UP)
+        ups = " or ".join(_UPS[row] for row in np.argsort(-probs)[: max(2, (probs > LIKELY).sum())])
+        units = ", ".join(f"{scale:g} for {name}" for scale, name in UNITS.items())
+        messages = {
+            _UP: f"the boxes may stand along {ups}: pass --up with the axis that points up",
+            _CENTERS: "the positions may be the centres of the boxes' bottom faces, as in mmdet3d: pass"
+            " --bottom-centers if they are, or else --no-bottom-centers",
+            _SCALE: f"the sizes may not be in metres: pass --scale with the metres in one unit ({units})",
+        }
+        return InputError("; and ".join(messages[each] for each in sorted(questions)))
 
 
-def up_of_boxes(centers: np.ndarray, sizes: np.ndarray, labels: Sequence[str | None], height_last: bool) -> str:
-    """z, unless the boxes plainly stand along another axis: at the heights that things of their kinds have."""
-    rows, typical = _typical(labels)
-    if len(rows) < 4:
-        return "z"
-    unit = np.median((sizes[rows].max(axis=1) + 1e-6) / typical.max(axis=1))
-    kinds = filter(None, (kind_of(normalize(str(labels[row]))) for row in rows))
-    standing = np.array([kind.places[0] in ("wall", "free", "around table") for kind in kinds])
-    faults = {}
-    for up in UP_AXES:
-        heights = (sizes[:, 2] if height_last else Frame(up).sizes_from_file(sizes)[:, 2])[rows] / unit
-        bottoms = Frame(up).points_from_file(centers)[rows, 2] / unit - heights / 2
-        afloat = (bottoms - np.quantile(bottoms, 0.1))[standing].clip(0, 1).mean() if standing.sum() > 2 else 0.0
-        faults[up] = np.abs(np.log((heights + 0.1) / (typical[:, 2] + 0.1))).mean() + afloat
-    best, second = sorted(faults, key=faults.__getitem__)[:2]
-    if faults["z"] < 1.5 * faults[best] + 0.25:
-        return "z"
-    if faults[second] < faults[best] + 0.08:
-        raise InputError(f"the boxes do not stand along z, and may stand along {best} or {second}; pass --up")
-    return best
+def infer_frame(
+    objects: Sequence[SceneObject],
+    given: FrameOptions,
+    stated_up: str | None = None,
+    stated_metres: bool = False,
+    height_last: bool = False,
+) -> BoxFrame:
+    """How to read `objects`, which hold the file's own numbers.
+
+    Args:
+        given: what the user says, which is believed. Boxes are not levelled about an up axis that the user names.
+        stated_up, stated_metres: what the file's format prescribes. Plain evidence overrules it.
+        height_last: whether sizes end with the height, whichever axis is up.
+
+    Raises:
+        InputError: if the usual reading is unlikely, and no other is sure.
+    """
+    settled = None not in (given.up, given.scale, given.bottom_centers)
+    if settled or (boxes := BoxSample.of(objects, height_last)) is None:
+        return BoxFrame(given.to_frame(stated_up or "z"), bool(given.bottom_centers))
+    scales = np.array([*UNITS, *ODD_SCALES] if given.scale is None else [given.scale])
+    scores = _log_likelihoods(boxes, scales) + _log_priors(given, stated_up, stated_metres)
+    keep = KEEP if len(boxes.weights) > FEW_BOXES else (KEEP_FEW,) * 3
+    posterior = _Posterior(np.exp(scores - scores.max()), (_UPS.index(stated_up or "z"), 0, 0), keep)
+    up, bottom, scale = map(posterior.answer, _QUESTIONS)
+
+    # A tilt blurs the evidence for true centres, so they stay possible unless the user has ruled them out.
+    conventions = [] if given.bottom_centers else [Convention.OWN_SIZE, Convention.ENCLOSING]
+    conventions += [] if bottom == 0 else [Convention.BOTTOM_CENTER]
+    tilt = None if up is None else find_tilt(boxes, up, conventions)
+    if tilt:
+        bottom = int(tilt.convention is Convention.BOTTOM_CENTER)
+    if up is None or bottom is None or scale is None:
+        answers = zip(_QUESTIONS, (up, bottom, scale), strict=True)
+        raise posterior.refusal([question for question, answer in answers if answer is None])
+
+    frame, enclosing = Frame(_UPS[up], scales[scale]), False
+    if tilt and given.up is None:
+        frame = Frame.levelling(tilt.vertical @ frame.rotation, frame.up, frame.scale)
+        enclosing = tilt.convention is Convention.ENCLOSING
+    return BoxFrame(frame.with_handedness(given.left_handed), bool(bottom), enclosing, bool(tilt and given.up))

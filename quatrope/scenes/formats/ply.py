@@ -21,6 +21,7 @@ from .mesh_files import linked_file, open_texture
 from .splats import read_compressed_splat, read_splat
 
 UV_FIELDS = (("s", "t"), ("u", "v"), ("textureu", "texturev"))
+RIGID_WITHIN = 1e-3  # an `axisAlignment` is written to six decimals
 _TRIANGLES = {"face": {"vertex_indices": 3, "vertex_index": 3}}
 
 
@@ -120,8 +121,20 @@ def _field(path: Path, name: str) -> Any:
         return to_record(next(json_records(path))[1], "the file", (name,))[name]
 
 
+def _axis_alignment(path: Path) -> np.ndarray:
+    """[4, 4] from the mesh's frame to the aligned one. Older scans have none, and are left as they are."""
+    if path.exists():
+        with open_text(path) as file:
+            if found := re.search(r"axisAlignment\s*=(.*)", file.read()):
+                return np.array(to_vector(found[1].split(), "axisAlignment", 16)).reshape(4, 4)
+    return np.eye(4)
+
+
 def read_scannet(folder: Path, given: FrameOptions) -> Scene:
-    """Boxes are in the aligned frame where the scan has an `axisAlignment`, as the benchmarks' are."""
+    """Boxes are in the aligned frame where the scan has an `axisAlignment`, as the benchmarks' are.
+
+    So are answers and viewpoints, unless `given.mesh_frame` asks for those in the mesh's own coordinates.
+    """
     mesh = _scan_file(folder, "*_vh_clean_2.ply")
     scan = mesh.name.removesuffix("_vh_clean_2.ply")
     groups = _field(_scan_file(folder, "*.aggregation.json"), "seggroups")
@@ -132,11 +145,14 @@ def read_scannet(folder: Path, given: FrameOptions) -> Scene:
     with located(folder):
         if segments.shape != (len(points),):
             raise InputError(f"the segments are for {segments.size:,} vertices, and the mesh has {len(points):,}")
-        if (folder / f"{scan}.txt").exists():
-            with open_text(folder / f"{scan}.txt") as file:
-                if found := re.search(r"axisAlignment\s*=(.*)", file.read()):
-                    matrix = np.array(to_vector(found[1].split(), "axisAlignment", 16)).reshape(4, 4)
-                    points = points @ matrix[:3, :3].T + matrix[:3, 3]
+        frame, alignment = given.to_frame(), _axis_alignment(folder / f"{scan}.txt")
+        points = frame.points_from_file(points @ alignment[:3, :3].T + alignment[:3, 3])
+        if given.mesh_frame:
+            if not np.allclose(alignment[:3, :3] @ alignment[:3, :3].T, np.eye(3), atol=RIGID_WITHIN) or (
+                np.linalg.det(alignment[:3, :3]) < 0
+            ):
+                raise InputError("axisAlignment is not a rotation and a translation; mend it, or omit --mesh-frame")
+            frame = frame.after(alignment)
         # Some scans list every object twice.
         unique: dict[frozenset[int], dict[str, Any]] = {}
         for group in groups:
@@ -148,4 +164,4 @@ def read_scannet(folder: Path, given: FrameOptions) -> Scene:
         finite, colors = np.isfinite(points).all(axis=1), colors_of(vertex)
         cloud = Cloud(points[finite], None if colors is None else colors[finite])
         objects = objects_from_members(cloud, instance_members(masks[masks.any(axis=1)], finite), labels, ids)
-        return Scene(scan, objects, cloud=picture_cloud(cloud))
+        return Scene(scan, objects, frame, picture_cloud(cloud), keeps_frame=True)

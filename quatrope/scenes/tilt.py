@@ -1,0 +1,121 @@
+"""Notice that a whole set of boxes leans: their bottoms lie on one sloping plane, and on no level one."""
+
+import math
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from .boxes import aligned_size, turn
+from .frame_features import EXACT_LEVEL, BoxSample, closeness
+
+# Degrees. A smaller lean is left alone: on an exact plane, and on a scan's floor, which drift warps by as much.
+LEAST_EXACT_TILT, LEAST_TILT = 3.0, 8.5
+MOST_TILT = 35.0
+EXACT_SHARE = 0.9  # of the boxes near a plane that are exactly on it
+FLOOR_TOLERANCE = 0.06  # in units of the median box's longest side
+# Boxes that a sloping floor must carry beyond what a level one does, exactly or not: any three lie on a plane.
+LEAST_GAIN, LEAST_NOISY_GAIN = 2.5, 4.0
+LEAST_RATIO = 1.4  # of the same two counts, for large scenes
+LEAST_SHARE = 0.2  # of the boxes that may stand on a floor
+# A floor's box that is as thick as a slope would make it, within this log ratio, counts as so many boxes more.
+THICKNESS_SPREAD, THICK_FLOOR_GAIN = 0.3, 2.0
+TRIALS, REFITS = 100, 4
+
+
+class Convention(Enum):
+    """How a file writes a box that leans."""
+
+    OWN_SIZE = "its centre, and its size along its own axes"
+    ENCLOSING = "the axis-aligned box around it"
+    BOTTOM_CENTER = "the centre of its bottom face"
+
+
+class Tilt(NamedTuple):
+    """`vertical` [3] is the floor's normal, in our axes."""
+
+    vertical: np.ndarray
+    convention: Convention
+
+
+def own_sizes(enclosing: np.ndarray, yaws: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """[N, 3] the sizes of the boxes that `rotation` [3, 3] levels, from those of the upright boxes around them."""
+    axes = turn(np.broadcast_to(np.eye(3), (len(yaws), 3, 3)), yaws[:, None])
+    spans = np.abs(axes @ rotation.T @ axes.transpose(0, 2, 1))
+    return np.linalg.solve(spans, enclosing[..., None])[..., 0].clip(0)
+
+
+def _drops(sizes: np.ndarray, slopes: np.ndarray, convention: Convention) -> np.ndarray:
+    """[T, N] how far under each box's position the floor is, measured along z, for floors of `slopes` [T, 2]."""
+    slopes = np.abs(slopes)
+    secant_squared = 1 + np.square(slopes).sum(axis=1, keepdims=True)
+    if convention is Convention.ENCLOSING:
+        # Exact for a lean about x or about y, and right to first order between them.
+        heights = (sizes[:, 2] - slopes @ sizes[:, :2].T).clip(0)
+        return heights * secant_squared / (2 - secant_squared).clip(0.5) / 2
+    return sizes[:, 2] * np.sqrt(secant_squared) / 2 * (convention is Convention.OWN_SIZE)
+
+
+def find_tilt(boxes: BoxSample, up: int, conventions: list[Convention]) -> Tilt | None:
+    """The plane that the boxes stand on, by RANSAC, if it leans from the axis that is number `up` of `UP_AXES`."""
+    grounded = boxes.has_role("floor", "wall", "standing", "other")
+    weights, side = boxes.weights, boxes.typical_side
+    total = weights @ grounded
+    if total < LEAST_GAIN + 1:
+        return None
+    centers = (boxes.centers[up] - boxes.centers[up].mean(axis=0)) / side
+    sizes = aligned_size(boxes.sizes[up], boxes.yaws) / side
+    floors = sizes[boxes.has_role("floor")]
+    places, levels = np.column_stack([centers[:, :2], np.ones(len(centers))]), centers[:, 2]
+
+    def gaps(planes: np.ndarray, convention: Convention) -> np.ndarray:
+        return levels - _drops(sizes, planes[:, :2], convention) - planes @ places.T
+
+    def on_plane(above: np.ndarray) -> np.ndarray:
+        return (closeness(above, FLOOR_TOLERANCE) + closeness(above, EXACT_LEVEL)) / 2 * grounded
+
+    def support(planes: np.ndarray, convention: Convention) -> np.ndarray:
+        """[T] the boxes that stand on each of `planes` [T, 3], less those that reach through it."""
+        above = gaps(planes, convention)
+        count = (on_plane(above) - (above < -3 * FLOOR_TOLERANCE)) @ weights
+        if convention is Convention.ENCLOSING and len(floors):
+            ratios = (np.abs(planes[:, :2]) @ floors[:, :2].T + EXACT_LEVEL) / (floors[:, 2] + EXACT_LEVEL)
+            count += THICK_FLOOR_GAIN * closeness(np.log(ratios), THICKNESS_SPREAD).mean(axis=1)
+        return count
+
+    level_support = 0.0
+    for convention in conventions:
+        bottoms = gaps(np.zeros((1, 3)), convention)[0]
+        # Nothing is taken off for boxes under a level floor: they may be on a lower storey.
+        carried = on_plane(bottoms[:, None] - bottoms) @ weights
+        level_support = max(level_support, carried.max())
+    needed = max(level_support + LEAST_GAIN, LEAST_RATIO * level_support, LEAST_SHARE * total)
+    if needed > total + THICK_FLOOR_GAIN * bool(len(floors)):
+        return None
+
+    chances = np.random.default_rng(0).random((TRIALS, len(weights))) * grounded
+    triples = np.argsort(chances)[:, -3:]
+    triples = triples[np.abs(np.linalg.det(places[triples])) > FLOOR_TOLERANCE]  # not on one line
+    if not len(triples):
+        return None
+    solvers, found = np.linalg.inv(places[triples]), None
+    for convention in conventions:
+        planes = np.zeros((len(triples), 3))
+        for _ in range(2):  # where the bottoms are depends on the slope
+            planes += (solvers @ np.take_along_axis(gaps(planes, convention), triples, 1)[..., None])[..., 0]
+            planes[:, :2] = planes[:, :2].clip(-1, 1)
+        plane = planes[None, support(planes, convention).argmax()]
+        for _ in range(REFITS):
+            above = gaps(plane, convention)[0]
+            root = np.sqrt(closeness(above, FLOOR_TOLERANCE) * weights * grounded)
+            plane = plane + np.linalg.lstsq(places * root[:, None], above * root, rcond=None)[0]
+        if (carried := support(plane, convention)[0]) > needed:
+            needed, found = carried, (plane, convention)
+    if found is None:
+        return None
+    slopes, above = found[0][0, :2], gaps(*found)[0]
+    exact = closeness(above, EXACT_LEVEL) @ grounded >= EXACT_SHARE * closeness(above, FLOOR_TOLERANCE) @ grounded
+    if not exact and needed < level_support + LEAST_NOISY_GAIN:
+        return None
+    leans = (LEAST_EXACT_TILT if exact else LEAST_TILT) <= math.degrees(math.atan(math.hypot(*slopes))) <= MOST_TILT
+    return Tilt(np.append(-slopes, 1), found[1]) if leans else None
