@@ -21,7 +21,7 @@ from scipy.special import log_softmax
 
 from quatrope import InputError, Scene, SceneObject, read_scene
 from quatrope.generator.rooms import generate_room
-from quatrope.lexicon import catalog
+from quatrope.lexicon import catalog, normalize
 from quatrope.scenes.boxes import turn
 from quatrope.scenes.frame_features import BoxSample, scale_features, up_features
 from quatrope.scenes.frames import Frame, FrameOptions
@@ -47,6 +47,7 @@ class Writing:
     bottom_centers: bool = False
     labels: bool = True
     as_json: bool = False
+    level: bool | None = None
 
 
 WRITINGS = {
@@ -61,8 +62,9 @@ WRITINGS = {
     "y down": Writing("-y"),
     "bottom centres": Writing(bottom_centers=True),
     "tilted 10": Writing(degrees=10),
-    "tilted 17": Writing(degrees=17),
-    "tilted 10, own sizes": Writing(degrees=10, own_sizes=True),
+    "tilted 10, --level": Writing(degrees=10, level=True),
+    "tilted 20": Writing(degrees=20),
+    "tilted 20, own sizes": Writing(degrees=20, own_sizes=True),
     "JSON": Writing(as_json=True),
     "JSON, y up": Writing("y", as_json=True),
     "JSON, feet": Writing(scale=FEET, as_json=True),
@@ -73,7 +75,7 @@ WRITINGS = {
     "no labels, cm": Writing(scale=0.01, labels=False),
     "no labels, mm": Writing(scale=0.001, labels=False),
     "no labels, bottom centres": Writing(bottom_centers=True, labels=False),
-    "no labels, tilted 10": Writing(degrees=10, labels=False),
+    "no labels, tilted 20": Writing(degrees=20, labels=False),
 }
 AS_PUBLISHED = ("as they are", "JSON", "no labels")
 OTHER_FILES = (
@@ -207,15 +209,26 @@ def makers(rooms: list[Room]) -> dict[str, Callable[[np.random.Generator], Room]
     }
 
 
+def detected(furniture: Room, rng: np.random.Generator) -> Room:
+    """As a detector has them: labels in the singular, some things missed, and others in several fragments."""
+    found = []
+    for item in furniture:
+        for _ in range(rng.choice((0, 1, 1, 1, 1, 2, 3))):
+            size = item.size * np.where(rng.random(3) < 0.25, rng.uniform(0.3, 1, 3), 1)
+            center = item.center + (item.size - size) * rng.uniform(-0.5, 0.5, 3)
+            found.append(SceneObject(0, center, size, normalize(item.label or "")))
+    return found or furniture
+
+
 def degraded(room: Room, labels: list[str | None], rng: np.random.Generator) -> Iterator[Room]:
-    """A room as people and detectors give it: whole, without its shell, in part, mislabelled, and leaning."""
+    """A room as people and detectors give it: whole, without its shell, in part, mislabelled, detected and leaning."""
     furniture = [item for item in room if item.label not in ("floor", "wall", "ceiling")] or room
     yield room
     yield furniture
     yield [furniture[row] for row in rng.permutation(len(furniture))[: rng.integers(1, 11)]]
     yield [replace(item, label=labels[rng.integers(len(labels))]) if rng.random() < 0.35 else item for item in room]
-    if rng.random() < 0.5:
-        yield written(room, Writing(degrees=rng.uniform(3, 20), own_sizes=rng.random() < 0.3), rng)[0]
+    yield detected(furniture, rng)
+    yield written(room, Writing(degrees=rng.uniform(3, 20), own_sizes=rng.random() < 0.3), rng)[0]
 
 
 def examples(rooms: list[Room]) -> Iterator[BoxSample]:
@@ -272,16 +285,20 @@ def measure(name: str, rooms: list[Room], writing: Writing) -> None:
         for room in rooms:
             objects, true = written(room, writing, rng)
             try:
-                scene = read_scene(save(objects, Path(folder), writing.as_json))
+                scene = read_scene(save(objects, Path(folder), writing.as_json), level=writing.level)
             except InputError:
                 counts["refused"] += 1
                 continue
             start = time.perf_counter()
-            found = infer_frame(objects, FrameOptions(), "z" if writing.as_json else None, writing.as_json)
+            found = infer_frame(
+                objects, FrameOptions(level=writing.level), "z" if writing.as_json else None, writing.as_json
+            )
             seconds.append(time.perf_counter() - start)
             error = np.degrees(np.arccos(np.clip(scene.frame.rotation[2] @ true.rotation[2], -1, 1)))
             right = (scene.frame.scale, found.bottom_centers) == (true.scale, writing.bottom_centers)
-            counts["right" if right and error <= RIGHT_WITHIN * bool(writing.degrees) else "misread"] += 1
+            level = error <= RIGHT_WITHIN if writing.degrees else not any(scene.frame.tilt) and not error
+            warned = writing.degrees and found.slope_degrees
+            counts["right" if right and level else "warned_of_slope" if right and warned else "misread"] += 1
     report(name, **counts, milliseconds=1000 * np.median(seconds or [np.nan]))
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ..scenes import Scene
 
-FRAME_FLAGS = ("up", "scale", "left_handed", "bottom_centers", "mesh_frame")
+FRAME_FLAGS = ("up", "scale", "left_handed", "bottom_centers", "level", "mesh_frame")
 
 
 def add_reading_arguments(parser: ArgumentParser) -> None:
@@ -20,6 +20,7 @@ def add_reading_arguments(parser: ArgumentParser) -> None:
         action=BooleanOptionalAction,
         help="whether a box's position is the centre of its bottom face, as in mmdet3d",
     )
+    parser.add_argument("--level", action=BooleanOptionalAction, help="whether to level boxes that stand on a slope")
     parser.add_argument(
         "--mesh-frame", action="store_true", help="answer in a ScanNet mesh's own frame, not the aligned one"
     )

@@ -53,8 +53,8 @@ def settle_boxes(
         InputError: if the frame is in doubt. The message names the flags that settle it.
     """
     check_object_count(len(objects))
-    frame, bottom_centers, enclosing, left_leaning = infer_frame(objects, given, stated_up, stated_metres, height_last)
-    report_inferred(scene_id, frame, given, bottom_centers, left_leaning)
+    frame, bottom_centers, enclosing, slope = infer_frame(objects, given, stated_up, stated_metres, height_last)
+    report_inferred(scene_id, frame, given, bottom_centers, slope)
     if frame == Frame() and not bottom_centers:
         return Scene(scene_id, objects)
     centers = frame.points_from_file([item.center for item in objects])
@@ -88,13 +88,14 @@ def scene_from_boxes(
     scale: float | None = None,
     left_handed: bool = False,
     bottom_centers: bool | None = None,
+    level: bool | None = None,
 ) -> Scene:
     """A scene from a detector's boxes.
 
     Args:
         boxes: [N, 6] a centre and a full size, or [N, 7] with a yaw in radians as well.
         labels, ids, colors, facings, scores, features: one for each box. Ids are by default the rows.
-        up, scale, left_handed, bottom_centers: as in `FrameOptions`. What is None is worked out.
+        up, scale, left_handed, bottom_centers, level: as in `FrameOptions`. What is None is worked out.
 
     Returns:
         The scene. Its answers are in the boxes' axes and units, and give true centres.
@@ -111,7 +112,7 @@ def scene_from_boxes(
     for row, (box, fields) in enumerate(zip(boxes, columns, strict=True)):
         with located(f"box {row}"):
             objects.append(SceneObject.from_dict({"id": row, "center": box[:3], "size": box[3:6]} | fields))
-    return settle_boxes(scene_id, objects, FrameOptions(up, scale, left_handed, bottom_centers))
+    return settle_boxes(scene_id, objects, FrameOptions(up, scale, left_handed, bottom_centers, level))
 
 
 def instance_members(instances: np.ndarray, finite: np.ndarray) -> dict[int, np.ndarray]:

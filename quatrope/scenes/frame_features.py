@@ -5,7 +5,7 @@ A reading is an up axis, whether positions are true centres or bottom centres, a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -33,7 +33,9 @@ WAREHOUSE_SIZES = {"forklift": (2.6, 1.2, 2.2), "pallet": (1.2, 1.0, 0.5), "pall
 
 # Boxes whose sides agree within this log ratio are copies, and n of them count as n ** COPY_EXPONENT.
 COPY_BIN, COPY_EXPONENT = 0.35, 0.25
-LAYOUT_EXPONENT, SIZE_EXPONENT = 0.5, 0.7  # see `BoxSample.pooling`
+LAYOUT_EXPONENT, SIZE_EXPONENT = 0.5, 0.7  # see `_pooling`
+# Boxes of one kind stray from its usual size together, as a library's books do. So n count as n ** KIND_EXPONENT.
+KIND_EXPONENT = 0.4
 # In units of the median box's longest side, so that they hold at any scale.
 EXACT_LEVEL, NEAR_LEVEL, THINNEST, HIGHEST = 0.02, 0.15, 0.1, 1.5
 # Log ratios to a kind's usual size. A scan often shows only a part of a thing, so too small is the lesser fault.
@@ -122,13 +124,23 @@ class BoxSample:
     def has_role(self, *roles: str) -> np.ndarray:
         return np.array([role in roles for role in ROLES])[self.roles]
 
-    def pooling(self, groups: np.ndarray, count: int, exponent: float) -> np.ndarray:
-        """[N, count] weights that sum a value over each of `groups` [N].
+    @cached_property
+    def role_pooling(self) -> np.ndarray:
+        """[N, len(ROLES)] sums a value over the boxes of each role."""
+        return _pooling(self.roles, len(ROLES), self.weights, LAYOUT_EXPONENT)
 
-        A sum grows as its group's size to the power `exponent`, since the boxes of a room are far from independent.
-        """
-        members = (groups[:, None] == np.arange(count)) * self.weights[:, None]
-        return members * members.sum(axis=0).clip(1) ** (exponent - 1)
+    @cached_property
+    def size_pooling(self) -> np.ndarray:
+        """[N, len(SIZE_CLASSES)] sums a value over the boxes of each size class."""
+        same_kind = (self.usual_sizes[:, None] == self.usual_sizes).all(axis=-1)
+        weights = self.weights * (same_kind @ self.weights).clip(1) ** (KIND_EXPONENT - 1)
+        return _pooling(self.size_classes, len(SIZE_CLASSES), weights, SIZE_EXPONENT)
+
+
+def _pooling(groups: np.ndarray, count: int, weights: np.ndarray, exponent: float) -> np.ndarray:
+    """[N, count] sums over `groups` [N] that grow as a group's size to the `exponent`: boxes are not independent."""
+    members = (groups[:, None] == np.arange(count)) * weights[:, None]
+    return members * members.sum(axis=0).clip(1) ** (exponent - 1)
 
 
 def closeness(distances: np.ndarray, tolerance: float) -> np.ndarray:
@@ -200,9 +212,8 @@ def up_features(boxes: BoxSample) -> dict[str, np.ndarray]:
     ratios = _log_ratios(own_sizes, boxes.usual_sizes)
     shape_misfit = np.abs(ratios - ratios.mean(axis=-1, keepdims=True)).sum(axis=-1).clip(0, MOST_MISFIT)
 
-    pooling = boxes.pooling(boxes.roles, len(ROLES), LAYOUT_EXPONENT)
-    features = {name: values @ pooling for name, values in by_role.items()} | {
-        "shape_misfit": shape_misfit[:, None] @ boxes.pooling(boxes.size_classes, len(SIZE_CLASSES), SIZE_EXPONENT),
+    features = {name: values @ boxes.role_pooling for name, values in by_role.items()} | {
+        "shape_misfit": shape_misfit[:, None] @ boxes.size_pooling,
         "tall_room": np.log(room_height / room_width[:, None, None]).clip(-MOST_MISFIT, MOST_MISFIT),
         "floor_at_zero": closeness(floor, NEAR_LEVEL),
         "typed_level": (typed_level[:, None] * (1, 0))[..., None],
@@ -238,8 +249,7 @@ def scale_features(boxes: BoxSample, scales: np.ndarray) -> dict[str, np.ndarray
     richness = min(boxes.weights.sum() / RICH_SCENE, 1)
     variety = richness * boxes.weights.mean() ** 2  # a warehouse is large and repeats itself, and a home does neither
 
-    pooling = boxes.pooling(boxes.size_classes, len(SIZE_CLASSES), SIZE_EXPONENT)
-    features = {name: values @ pooling for name, values in by_class.items()} | {
+    features = {name: values @ boxes.size_pooling for name, values in by_class.items()} | {
         "home_side": richness * home_side,
         "varied_home_side": variety * home_side,
         "varied_home_height": variety * home_height,

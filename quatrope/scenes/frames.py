@@ -189,6 +189,7 @@ class FrameOptions:
         left_handed: whether its axes are left-handed, as Unity's are. A mirrored room is as likely as the room itself,
             so this is never worked out.
         bottom_centers: whether a box's position is the centre of its bottom face, as in mmdet3d.
+        level: whether to level boxes that stand on a slope. By default a plain tilt is levelled, unless `up` is given.
         mesh_frame: whether a ScanNet scan's answers and viewpoints are in the frame of its mesh, not the aligned one.
     """
 
@@ -196,11 +197,12 @@ class FrameOptions:
     scale: float | None = None
     left_handed: bool = False
     bottom_centers: bool | None = None
+    level: bool | None = None
     mesh_frame: bool = False
 
     def __post_init__(self) -> None:
         self.to_frame()
-        for name in ("bottom_centers", "mesh_frame"):
+        for name in ("bottom_centers", "level", "mesh_frame"):
             if getattr(self, name) not in (True, False, None):
                 raise InputError(f"{name} must be true or false, not {getattr(self, name)!r:.40}")
 
@@ -210,12 +212,12 @@ class FrameOptions:
 
 
 def report_inferred(
-    scene_id: str, frame: Frame, given: FrameOptions, bottom_centers: bool = False, left_leaning: bool = False
+    scene_id: str, frame: Frame, given: FrameOptions, bottom_centers: bool = False, slope_degrees: float = 0.0
 ) -> None:
     """Log a warning of what was worked out, where that is not level metres with z up and true centres.
 
     Each finding is reported once in a process, since a file may hold thousands of scenes and a loop may pass as many.
-    `bottom_centers` and `left_leaning` are what was found of a file of boxes.
+    `bottom_centers` and `slope_degrees` are what was found of a file of boxes.
     """
     findings = {}
     if given.up is None and frame.up != "z":
@@ -226,8 +228,8 @@ def report_inferred(
         findings["bottom centers"] = "--bottom-centers"
     if any(frame.tilt):
         findings["tilt"] = f"a tilt of {frame.tilt_degrees:.1f} degrees levelled"
-    if left_leaning:
-        findings["lean"] = "a floor that slopes; omit --up to have it levelled"
+    if slope_degrees:
+        findings["slope"] = f"a floor that slopes by {slope_degrees:.0f} degrees; pass --level or --no-level"
     if new := [text for finding, text in findings.items() if finding not in _reported]:
         _reported.update(findings)
         logger.warning("read %s with %s (not repeated for other scenes)", scene_id, ", ".join(new))

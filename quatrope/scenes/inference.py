@@ -23,36 +23,37 @@ ODD_SCALES = (10.0, 3.0, 0.1, 0.003, 0.0002)
 
 # Log odds, fitted by `benchmarks/frames.py --fit`. Six are for each of `ROLES`, and four for each of `SIZE_CLASSES`.
 WEIGHTS: dict[str, tuple[float, ...]] = {
-    "shares_level": (0.1, 0.0, 1.5, 0.2, 0.6, 1.0),
-    "supported": (0.2, 0.0, 0.6, 0.8, 2.1, 2.1),
-    "on_floor": (0.8, 0.9, 2.5, 1.3, 0.9, 1.2),
-    "elevation": (-0.6, 2.5, -2.3, -1.3, 0.9, -0.5),
-    "relative_level": (-4.3, 3.2, 4.6, 0.2, 1.5, 0.7),
-    "flatness": (2.2, 1.0, -1.8, -0.9, -1.7, -2.3),
-    "shape_misfit": (-3.2, -3.1, -1.6, -2.5),
-    "tall_room": (-1.6,),
-    "floor_at_zero": (2.5,),
-    "typed_level": (3.7,),
-    "usual_length": (1.6, 1.6, 0.0, 0.0),
-    "usual_height": (1.4, 1.7, 0.0, 0.0),
-    "oversize": (-1.5, -2.1, 0.0, 0.0),
-    "undersize": (-3.4, -1.0, -1.5, -2.2),
-    "home_side": (2.0,),
-    "varied_home_side": (2.8,),
-    "varied_home_height": (4.4,),
-    "hall_height": (-0.8,),
-    "hall_of_stores": (2.9,),
-    "hall_of_copies": (4.2,),
-    "giant": (-7.3,),
-    "tiny": (-7.2,),
+    "shares_level": (0.0, 0.1, 1.2, 0.2, 0.5, 0.9),
+    "supported": (0.8, 0.8, 0.7, 0.8, 2.4, 2.3),
+    "on_floor": (0.1, 1.0, 2.2, 1.3, 1.0, 1.2),
+    "elevation": (-0.9, 2.9, -2.9, -0.9, 0.8, -0.5),
+    "relative_level": (-4.0, 3.9, 4.4, -0.1, 1.8, 0.7),
+    "flatness": (1.2, 0.3, -1.9, -0.9, -1.2, -2.7),
+    "shape_misfit": (-3.3, -2.9, -0.9, -3.6),
+    "tall_room": (-2.0,),
+    "floor_at_zero": (2.4,),
+    "typed_level": (3.3,),
+    "usual_length": (2.5, 1.6, 0.0, 0.0),
+    "usual_height": (1.7, 1.4, 0.0, 0.0),
+    "oversize": (-1.8, -2.0, 0.0, 0.0),
+    "undersize": (-2.4, -1.3, -2.5, -2.7),
+    "home_side": (1.8,),
+    "varied_home_side": (3.0,),
+    "varied_home_height": (4.8,),
+    "hall_height": (-0.9,),
+    "hall_of_stores": (3.1,),
+    "hall_of_copies": (4.4,),
+    "giant": (-7.1,),
+    "tiny": (-7.4,),
 }
 # Log odds before the boxes are seen. Exporters write z or y up.
 UP_PRIORS = {"z": 0.0, "y": -2.0, "x": -5.0, "-z": -5.0, "-y": -5.0, "-x": -6.0}
-BOTTOM_PRIOR, UNIT_PRIOR, ODD_SCALE_PRIOR = -2.0, -2.0, -5.0
+BOTTOM_PRIOR, UNIT_PRIOR, ODD_SCALE_PRIOR = -2.5, -2.0, -5.0
 STATED_PRIOR = 3.5  # what a format adds for the axis or the unit that it prescribes, and for true centres
 # The posterior that the usual up axis, centres and scale each need to be kept, and that any other needs to be taken.
 KEEP, SURE = (0.25, 0.35, 0.35), 0.9
 KEEP_FEW = 0.2  # a few boxes may have been typed with rough sizes
+NOTABLE_TILT = 7.0  # degrees; a smaller slope is not worth a warning
 LIKELY = 0.02  # a refusal mentions the readings above this
 
 _UPS = list(UP_AXES)
@@ -64,13 +65,13 @@ class BoxFrame(NamedTuple):
 
     Attributes:
         enclosing: whether a size is that of the upright box around a leaning one.
-        left_leaning: whether the boxes lean from the up axis that the user named, and so are not levelled.
+        slope_degrees: of a floor that is left sloping, though the user may want it levelled.
     """
 
     frame: Frame
     bottom_centers: bool = False
     enclosing: bool = False
-    left_leaning: bool = False
+    slope_degrees: float = 0.0
 
 
 def _log_likelihoods(boxes: BoxSample, scales: np.ndarray) -> np.ndarray:
@@ -148,14 +149,14 @@ def infer_frame(
     """How to read `objects`, which hold the file's own numbers.
 
     Args:
-        given: what the user says, which is believed. Boxes are not levelled about an up axis that the user names.
+        given: what the user says, which is believed. With `up`, boxes are levelled only if `level` says so.
         stated_up, stated_metres: what the file's format prescribes. Plain evidence overrules it.
         height_last: whether sizes end with the height, whichever axis is up.
 
     Raises:
         InputError: if the usual reading is unlikely, and no other is sure.
     """
-    settled = None not in (given.up, given.scale, given.bottom_centers)
+    settled = None not in (given.up, given.scale, given.bottom_centers) and not given.level
     if settled or (boxes := BoxSample.of(objects, height_last)) is None:
         return BoxFrame(given.to_frame(stated_up or "z"), bool(given.bottom_centers))
     scales = np.array([*UNITS, *ODD_SCALES] if given.scale is None else [given.scale])
@@ -174,8 +175,11 @@ def infer_frame(
         answers = zip(_QUESTIONS, (up, bottom, scale), strict=True)
         raise posterior.refusal([question for question, answer in answers if answer is None])
 
-    frame, enclosing = Frame(_UPS[up], scales[scale]), False
-    if tilt and given.up is None:
-        frame = Frame.levelling(tilt.vertical @ frame.rotation, frame.up, frame.scale)
-        enclosing = tilt.convention is Convention.ENCLOSING
-    return BoxFrame(frame.with_handedness(given.left_handed), bool(bottom), enclosing, bool(tilt and given.up))
+    frame = Frame(_UPS[up], scales[scale])
+    if tilt is None or given.level is False:
+        return BoxFrame(frame.with_handedness(given.left_handed), bool(bottom))
+    if not (given.level or (tilt.plain and given.up is None)):
+        slope = tilt.degrees if tilt.plain or tilt.degrees >= NOTABLE_TILT else 0.0
+        return BoxFrame(frame.with_handedness(given.left_handed), bool(bottom), slope_degrees=slope)
+    frame = Frame.levelling(tilt.vertical @ frame.rotation, frame.up, frame.scale)
+    return BoxFrame(frame.with_handedness(given.left_handed), bool(bottom), tilt.convention is Convention.ENCLOSING)

@@ -9,13 +9,15 @@ import numpy as np
 from .boxes import aligned_size, turn
 from .frame_features import EXACT_LEVEL, BoxSample, closeness
 
-# Degrees. A smaller lean is left alone: on an exact plane, and on a scan's floor, which drift warps by as much.
-LEAST_EXACT_TILT, LEAST_TILT = 3.0, 8.5
+# Degrees. A scan's floor is warped by drift, and ScanNet's train rooms, published as upright, lean by up to 14. So a
+# slope is plain from the first of these if the boxes lie exactly on it, and else only from the second.
+PLAIN_EXACT_TILT, PLAIN_TILT = 5.0, 15.0
 MOST_TILT = 35.0
 EXACT_SHARE = 0.9  # of the boxes near a plane that are exactly on it
 FLOOR_TOLERANCE = 0.06  # in units of the median box's longest side
-# Boxes that a sloping floor must carry beyond what a level one does, exactly or not: any three lie on a plane.
-LEAST_GAIN, LEAST_NOISY_GAIN = 2.5, 4.0
+# Boxes that a sloping floor must carry beyond what a level one does: any three lie on a plane.
+LEAST_GAIN = 2.5
+PLAIN_EXACT_GAIN, PLAIN_GAIN = 3.5, 4.5
 LEAST_RATIO = 1.4  # of the same two counts, for large scenes
 LEAST_SHARE = 0.2  # of the boxes that may stand on a floor
 # A floor's box that is as thick as a slope would make it, within this log ratio, counts as so many boxes more.
@@ -32,10 +34,12 @@ class Convention(Enum):
 
 
 class Tilt(NamedTuple):
-    """`vertical` [3] is the floor's normal, in our axes."""
+    """`vertical` [3] is the floor's normal, in our axes. A tilt that is not `plain` may be only a scan's drift."""
 
     vertical: np.ndarray
     convention: Convention
+    degrees: float
+    plain: bool
 
 
 def own_sizes(enclosing: np.ndarray, yaws: np.ndarray, rotation: np.ndarray) -> np.ndarray:
@@ -57,7 +61,7 @@ def _drops(sizes: np.ndarray, slopes: np.ndarray, convention: Convention) -> np.
 
 
 def find_tilt(boxes: BoxSample, up: int, conventions: list[Convention]) -> Tilt | None:
-    """The plane that the boxes stand on, by RANSAC, if it leans from the axis that is number `up` of `UP_AXES`."""
+    """The plane that the boxes stand on, by RANSAC, if it fits better than a level one. `up` indexes `UP_AXES`."""
     grounded = boxes.has_role("floor", "wall", "standing", "other")
     weights, side = boxes.weights, boxes.typical_side
     total = weights @ grounded
@@ -115,7 +119,7 @@ def find_tilt(boxes: BoxSample, up: int, conventions: list[Convention]) -> Tilt 
         return None
     slopes, above = found[0][0, :2], gaps(*found)[0]
     exact = closeness(above, EXACT_LEVEL) @ grounded >= EXACT_SHARE * closeness(above, FLOOR_TOLERANCE) @ grounded
-    if not exact and needed < level_support + LEAST_NOISY_GAIN:
-        return None
-    leans = (LEAST_EXACT_TILT if exact else LEAST_TILT) <= math.degrees(math.atan(math.hypot(*slopes))) <= MOST_TILT
-    return Tilt(np.append(-slopes, 1), found[1]) if leans else None
+    degrees = math.degrees(math.atan(math.hypot(*slopes)))
+    plain_tilt, plain_gain = (PLAIN_EXACT_TILT, PLAIN_EXACT_GAIN) if exact else (PLAIN_TILT, PLAIN_GAIN)
+    plain = degrees >= plain_tilt and needed >= level_support + plain_gain
+    return Tilt(np.append(-slopes, 1), found[1], degrees, bool(plain)) if degrees <= MOST_TILT else None

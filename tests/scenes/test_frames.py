@@ -183,7 +183,17 @@ def test_a_tilt_is_levelled(study, up, enclosing, degrees, towards):
 def test_boxes_are_not_levelled_about_a_given_axis(study, caplog):
     written = in_file(study[0], Frame(tilt=(0.2, 0, 0)))
     np.testing.assert_array_equal(boxes_of(scene_from_boxes(written, study[1], up="z")), written)
-    assert "omit --up" in caplog.text
+    assert "slopes by 11 degrees; pass --level" in caplog.text
+    np.testing.assert_array_equal(boxes_of(scene_from_boxes(written, study[1], level=False)), written)
+    np.testing.assert_allclose(boxes_of(scene_from_boxes(written, study[1], up="z", level=True)), study[0], atol=0.02)
+
+
+@pytest.mark.parametrize(("degrees", "level", "levelled"), [(10, None, 0), (10, True, 10), (20, None, 20)])
+def test_a_scans_uneven_floor_is_levelled_only_if_steep_or_on_request(study, caplog, degrees, level, levelled):
+    boxes = study[0] + np.outer(np.random.default_rng(0).normal(0, 0.025, len(study[0])), (0, 0, 1, 0, 0, 0))
+    scene = scene_from_boxes(in_file(boxes, Frame(tilt=(math.radians(degrees), 0, 0))), study[1], level=level)
+    assert scene.frame.tilt_degrees == pytest.approx(levelled, abs=1)
+    assert ("--level" in caplog.text) == (not levelled)
 
 
 @given(any_frames, triples)
