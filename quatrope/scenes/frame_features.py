@@ -116,13 +116,18 @@ class BoxSample:
             usual_sizes=table[:, 9:],
         )
 
-    @property
+    @cached_property
     def typical_side(self) -> float:
         """The median of the boxes' longest sides."""
         return float(np.median(self.sizes[0].max(axis=1)))
 
     def has_role(self, *roles: str) -> np.ndarray:
         return np.array([role in roles for role in ROLES])[self.roles]
+
+    @property
+    def grounded(self) -> np.ndarray:
+        """[N] whether a box may stand on a floor."""
+        return self.has_role("floor", "wall", "standing", "other")
 
     @cached_property
     def role_pooling(self) -> np.ndarray:
@@ -180,6 +185,17 @@ def _pair_features(centers: np.ndarray, sizes: np.ndarray, bottoms: np.ndarray) 
     return {"shares_level": closeness(level_gaps, EXACT_LEVEL), "supported": closeness(support_gaps, NEAR_LEVEL)}
 
 
+def _floor_level(bottoms: np.ndarray) -> np.ndarray:
+    """[..., 1] of `bottoms` [..., N]. A few boxes may reach through the floor."""
+    return np.sort(bottoms)[..., bottoms.shape[-1] // 10, None]
+
+
+def level_share(boxes: BoxSample) -> np.ndarray:
+    """[6] of the boxes that may stand on a floor, the share whose positions are at the lowest level."""
+    levels, weights = boxes.centers[..., 2] / boxes.typical_side, boxes.weights * boxes.grounded
+    return closeness(levels - _floor_level(levels), NEAR_LEVEL) @ weights / (weights.sum() or 1)
+
+
 def up_features(boxes: BoxSample) -> dict[str, np.ndarray]:
     """Features of the floor, the walls and the supports, none of which depends on the scale.
 
@@ -192,7 +208,7 @@ def up_features(boxes: BoxSample) -> dict[str, np.ndarray]:
     sizes = aligned_size(own_sizes, boxes.yaws) if boxes.yaws.any() else own_sizes
     heights = sizes[:, None, :, 2]
     bottoms = centers[:, None, :, 2] - heights * np.array([[0.5], [0.0]])
-    floor = np.sort(bottoms)[..., len(boxes.weights) // 10, None]  # a few boxes may reach through it
+    floor = _floor_level(bottoms)
     elevations = np.abs(bottoms - floor)
     lowest = bottoms.min(axis=-1, keepdims=True)
     room_height = (bottoms + heights).max(axis=-1, keepdims=True) - lowest + THINNEST

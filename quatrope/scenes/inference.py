@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from .frame_features import FEW_BOXES, BoxSample, scale_features, up_features
+from .frame_features import FEW_BOXES, BoxSample, level_share, scale_features, up_features
 from .frames import UP_AXES, Frame, FrameOptions
 from .scene import SceneObject
 from .tilt import Convention, find_tilt
@@ -49,6 +49,8 @@ WEIGHTS: dict[str, tuple[float, ...]] = {
 # Log odds before the boxes are seen. Exporters write z or y up.
 UP_PRIORS = {"z": 0.0, "y": -2.0, "x": -5.0, "-z": -5.0, "-y": -5.0, "-x": -6.0}
 BOTTOM_PRIOR, UNIT_PRIOR, ODD_SCALE_PRIOR = -2.5, -2.0, -5.0
+# In a leaning room, bottom centres may fit better by chance. Real ones put this share of the positions on one floor.
+LEAST_LEVEL_SHARE, NO_FLOOR_PRIOR = 1 / 3, -3.0
 STATED_PRIOR = 3.5  # what a format adds for the axis or the unit that it prescribes, and for true centres
 # The posterior that the usual up axis, centres and scale each need to be kept, and that any other needs to be taken.
 KEEP, SURE = (0.25, 0.35, 0.35), 0.9
@@ -161,6 +163,8 @@ def infer_frame(
         return BoxFrame(given.to_frame(stated_up or "z"), bool(given.bottom_centers))
     scales = np.array([*UNITS, *ODD_SCALES] if given.scale is None else [given.scale])
     scores = _log_likelihoods(boxes, scales) + _log_priors(given, stated_up, stated_metres)
+    if given.bottom_centers is None:
+        scores[level_share(boxes) < LEAST_LEVEL_SHARE, 1] += NO_FLOOR_PRIOR
     keep = KEEP if len(boxes.weights) > FEW_BOXES else (KEEP_FEW,) * 3
     posterior = _Posterior(np.exp(scores - scores.max()), (_UPS.index(stated_up or "z"), 0, 0), keep)
     up, bottom, scale = map(posterior.answer, _QUESTIONS)

@@ -62,8 +62,7 @@ def _drops(sizes: np.ndarray, slopes: np.ndarray, convention: Convention) -> np.
 
 def find_tilt(boxes: BoxSample, up: int, conventions: list[Convention]) -> Tilt | None:
     """The plane that the boxes stand on, by RANSAC, if it fits better than a level one. `up` indexes `UP_AXES`."""
-    grounded = boxes.has_role("floor", "wall", "standing", "other")
-    weights, side = boxes.weights, boxes.typical_side
+    grounded, weights, side = boxes.grounded, boxes.weights, boxes.typical_side
     total = weights @ grounded
     if total < LEAST_GAIN + 1:
         return None
