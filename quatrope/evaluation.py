@@ -30,7 +30,10 @@ def reference(scene: Scene, query: Query, same_ids: bool = True) -> dict[str, An
     targets = [scene.objects[scene.row(each)] for each in query.target_ids or ()]
     frame = scene.frame
     boxes = [
-        [*frame.points_to_file(item.center), *aligned_size(frame.sizes_to_file(item.size), item.yaw or 0)]
+        [
+            *frame.points_to_file(item.center),
+            *aligned_size(frame.sizes_to_file(item.size), frame.yaw_to_file(item.yaw or 0)),
+        ]
         for item in targets
     ]
     multiple = None

@@ -34,7 +34,9 @@ def read_attributes(path: PathLike) -> dict[str, Scene]:
     for scan, entry in load_tensors(path).items():
         with located(f"{path}, {scan}"):
             record = to_record(entry, "a scan", ("locs",))
-            scenes[scan] = scene_from_boxes(record["locs"], record.get("objects"), scene_id=scan, up="z", scale=1)
+            scenes[scan] = scene_from_boxes(
+                record["locs"], record.get("objects"), scene_id=scan, up="z", bottom_centers=False, scale=1
+            )
     return scenes
 
 

@@ -113,7 +113,7 @@ def roomplan_scene(scene_id: str, elements: Sequence[Element], sections: Sequenc
             "this RoomPlan scan has no objects: it was stopped before any furniture was captured; scan the room again"
         )
     check_object_count(len(elements))
-    return Scene(scene_id, assign_regions(elements, sections), frame)
+    return Scene(scene_id, assign_regions(elements, sections), frame, keeps_frame=frame.left_handed)
 
 
 def _listed(part: dict[str, Any], name: str) -> list[Any]:
@@ -211,4 +211,4 @@ def read_arkitscenes(record: dict[str, Any], scene_id: str, given: FrameOptions)
             objects.append(
                 SceneObject(id=entry["uid"], label=entry.get("label"), center=center, **_upright(size, axes))
             )
-    return Scene(scene_id.removesuffix("_3dod_annotation"), objects, frame)
+    return Scene(scene_id.removesuffix("_3dod_annotation"), objects, frame, keeps_frame=frame.left_handed)
