@@ -2,13 +2,14 @@
 
 import numpy as np
 from common import accuracy, description_logits, inputs, load, options, report
+from scipy.special import softmax
 
 import quatrope
-from quatrope.answers import scores_by_row, softmax
-from quatrope.evaluation import reference
+from quatrope.answers import scores_by_row
+from quatrope.metrics.evaluation import reference
 from quatrope.metrics.scores import grounding, reranking
-from quatrope.scenes.layout import Layout
-from quatrope.verification.scores import SelectorScores
+from quatrope.scenes.canonical import CanonicalScene
+from quatrope.verify.scores import SelectorScores
 
 BENCHMARKS = {
     "nr3d": ("nr3d_dev", "scenes_dev"),
@@ -38,7 +39,7 @@ def main() -> None:
         ]
         # The pipeline's second stage is run on its first stage's scores, so that one pass measures both.
         selected = pipe(inputs(rows), verify=False)
-        layouts = {scene.scene_id: Layout(scene) for scene, _ in rows}
+        layouts = {scene.scene_id: CanonicalScene(scene) for scene, _ in rows}
         verified = [
             pipe.verifier.check(
                 layouts[scene.scene_id],

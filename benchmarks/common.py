@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from quatrope import Query, Scene, read_queries, read_scenes
-from quatrope.lexicon import match, mentions, normalize
+from quatrope.language.names import match, mentions
+from quatrope.scenes.catalog import normalize
 
 Row = tuple[Scene, Query]
 SMALL_BACKBONE = "HuggingFaceTB/SmolLM2-135M-Instruct"

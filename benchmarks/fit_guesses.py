@@ -9,14 +9,14 @@ from fit_proposer import train_clouds
 
 from quatrope import Scene, pipeline, scene_from_points
 from quatrope.answers import scores_by_row
+from quatrope.language.tree import Parse
 from quatrope.metrics.scores import THRESHOLDS, Tally
-from quatrope.parsing.tree import Parse
 from quatrope.pipelines import GroundingPipeline
 from quatrope.scenes.boxes import aligned_size, iou
+from quatrope.scenes.canonical import CanonicalScene
 from quatrope.scenes.formats.scans import read_scan
-from quatrope.scenes.layout import Layout
-from quatrope.verification.guesses import SETTINGS
-from quatrope.verification.scores import SelectorScores
+from quatrope.verify.guesses import SETTINGS
+from quatrope.verify.scores import SelectorScores
 
 RANKING = "name_power score_power support_power selector_share group_power broader alike attribute_scale".split()
 LEAST_GAIN = {"ranking": 0.002, "honesty": 0.0003}
@@ -26,7 +26,7 @@ GOALS = dict.fromkeys(RANKING, "ranking") | {"temperature": "honesty", "miss_pow
 class Case(NamedTuple):
     """`logits` [N] are the selector's, and `overlaps` [N] each object's IoU with the target."""
 
-    layout: Layout
+    layout: CanonicalScene
     text: str
     parse: Parse
     logits: np.ndarray
@@ -34,7 +34,7 @@ class Case(NamedTuple):
 
 
 def make_cases(pipe: GroundingPipeline, rows: Sequence, scenes: dict[str, Scene]) -> list[Case]:
-    layouts, cases = {name: Layout(scene) for name, scene in scenes.items()}, []
+    layouts, cases = {name: CanonicalScene(scene) for name, scene in scenes.items()}, []
     answers = pipe(inputs((scenes[query.scene_id], query) for _, query in rows), verify=False)
     for (truth, query), answer in zip(rows, answers, strict=True):
         scene, target = scenes[query.scene_id], truth.objects[truth.row(query.target_ids[0])]

@@ -15,15 +15,15 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logsumexp, softmax
 
 from quatrope import BUNDLED, Scene, read_scenes
-from quatrope.image_text import encode_name
-from quatrope.lexicon import BROADER, NARROWER, SYNONYM, catalog, match, normalize
+from quatrope.language.image_text import encode_name
+from quatrope.language.names import BROADER, NARROWER, SYNONYM, match
 from quatrope.propose.examination import Examined, examine, look_at
 from quatrope.propose.naming import vocabulary
 from quatrope.propose.rooms import find_rooms
 from quatrope.propose.upright import find_frame
 from quatrope.scenes.boxes import aligned_size, iou
+from quatrope.scenes.catalog import STRUCTURE, catalog, normalize
 from quatrope.scenes.formats.scans import read_scan
-from quatrope.scenes.layout import STRUCTURE
 
 Example = tuple[Examined, Scene]
 RIDGE = 3e-4

@@ -20,12 +20,12 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from quatrope import InputError, Scene, SceneObject, read_scene
-from quatrope.generator.rooms import generate_room
-from quatrope.lexicon import catalog, normalize
+from quatrope.hub_datasets.synthetic.rooms import generate_room
 from quatrope.scenes.boxes import turn
+from quatrope.scenes.catalog import catalog, normalize
 from quatrope.scenes.frame_features import BoxSample, scale_features, up_features
+from quatrope.scenes.frame_inference import infer_frame
 from quatrope.scenes.frames import Frame, FrameOptions
-from quatrope.scenes.inference import infer_frame
 
 Room = list[SceneObject]
 FEET, INCHES = 0.3048, 0.0254

@@ -8,13 +8,14 @@ import numpy as np
 from common import load, options, report, timed
 
 import quatrope
-from quatrope.generator import generate
 from quatrope.hub_datasets.span import find_anchors
-from quatrope.lexicon import BROADER, match, normalize
-from quatrope.parsing.tree import Parse
+from quatrope.hub_datasets.synthetic import generate
+from quatrope.language.names import BROADER, match
+from quatrope.language.tree import Parse
 from quatrope.relations import TO_CORE
-from quatrope.scenes.layout import Layout
-from quatrope.verification.evidence import Examiner, by_geometry
+from quatrope.scenes.canonical import CanonicalScene
+from quatrope.scenes.catalog import normalize
+from quatrope.verify.constraints import ConstraintScorer, by_geometry
 
 # Sr3D words "closest" also as "near", and "below" also as "under".
 SR3D = {
@@ -24,11 +25,11 @@ SR3D = {
 }  # fmt: skip
 
 
-def anchors_of(layout: Layout, parse: Parse, target: int) -> set[int]:
+def anchors_of(layout: CanonicalScene, parse: Parse, target: int) -> set[int]:
     relations = [each for each in parse.target.relations if each.anchors] if parse.target else []
-    examiner = Examiner(layout, by_geometry, 10, parse.view)
-    examiner.look(np.eye(1, len(layout), target)[0])
-    found = relations and find_anchors(examiner, target, relations[0])
+    scorer = ConstraintScorer(layout, by_geometry, 10, parse.view)
+    scorer.look(np.eye(1, len(layout), target)[0])
+    found = relations and find_anchors(scorer, target, relations[0])
     return set(found.rows) if found else set()
 
 
@@ -42,7 +43,7 @@ def main() -> None:
     uncached = quatrope.Parser.from_pretrained(given.model) if given.model else quatrope.parse
     parse = cache(uncached)
     rows, right = load(given.data, "sr3d_dev", count=given.rows), Counter()
-    layouts = {name: Layout(scene) for name, scene in {scene.scene_id: scene for scene, _ in rows}.items()}
+    layouts = {name: CanonicalScene(scene) for name, scene in {scene.scene_id: scene for scene, _ in rows}.items()}
     for scene, query in rows:
         parsed = parse(query.text)
         types = [each.type for each in parsed.target.relations] if parsed.target else []
@@ -54,7 +55,7 @@ def main() -> None:
 
     found, by_label = [], []
     for sample in (each for seed in range(1200) for each in generate(f"anchors {seed}", 4, plural=0, held_out=True)):
-        layout, anchors = Layout(sample.scene, sample.query.viewpoint), sample.query.anchor_ids
+        layout, anchors = CanonicalScene(sample.scene, sample.query.viewpoint), sample.query.anchor_ids
         anchored = [each for each in sample.description.parse.target.relations if each.anchors]
         twins = len(layout.groups[layout.labels[anchors[0]]]) if len(anchors) == 1 else 0
         if twins > 1 and len(anchored) == 1 and anchored[0].type in TO_CORE and not anchored[0].negated:

@@ -4,7 +4,7 @@ from common import inputs, options, report
 
 import quatrope
 from quatrope.answers import in_words
-from quatrope.generator.questions import SPATIAL_KINDS, questions
+from quatrope.hub_datasets.synthetic.questions import SPATIAL_KINDS, questions
 from quatrope.metrics.scores import exact_match
 
 

@@ -8,13 +8,14 @@ from common import Row, inputs, load, options, report
 
 import quatrope
 from quatrope import Query, Scene
-from quatrope.colors import COLORS
-from quatrope.generator import generate
-from quatrope.generator.samples import furnished
-from quatrope.generator.wording import join, write
-from quatrope.lexicon import BROADER, match, normalize
+from quatrope.hub_datasets.synthetic import generate
+from quatrope.hub_datasets.synthetic.samples import furnished
+from quatrope.hub_datasets.synthetic.wording import join, write
+from quatrope.language.names import BROADER, match
+from quatrope.language.tree import Entity, Parse, Relation
 from quatrope.metrics.scores import grounding
-from quatrope.parsing.tree import Entity, Parse, Relation
+from quatrope.scenes.catalog import normalize
+from quatrope.scenes.colors import COLORS
 
 FALSIFIED = (
     "on",
@@ -39,7 +40,7 @@ def without_class(scene: Scene, query: Query) -> Row:
 def false_statement(seed: int, colour: bool) -> Row | None:
     """A colour that no object of a kind was painted, or a relation that plainly holds for none (degree under 0.1)."""
     describer, viewpoint = furnished(f"false {seed}")
-    rng, labels = Random(seed), describer.layout.labels
+    rng, labels = Random(seed), describer.room.labels
     if len(describer.things) < 2:
         return None
     target, anchor = (labels[row] for row in rng.sample(describer.things, 2))
@@ -55,7 +56,7 @@ def false_statement(seed: int, colour: bool) -> Row | None:
         if set(targets) & set(anchors) or describer.degrees(relation)[np.ix_(targets, anchors)].max() >= 0.1:
             return None
         entity = Entity(target, relations=[Relation(relation, [Entity(anchor)])])
-    scene = describer.layout.scene
+    scene = describer.room.scene
     return scene, Query(scene.scene_id, join(write(Parse(entity), rng, held_out=not colour)), (), (), viewpoint)
 
 

@@ -9,7 +9,8 @@ from common import Row, accuracy, inputs, load, options, report
 
 import quatrope
 from quatrope import Scene
-from quatrope.lexicon import BROADER, match, normalize
+from quatrope.language.names import BROADER, match
+from quatrope.scenes.catalog import normalize
 from quatrope.training.examples import turned
 
 ANGLE = np.radians(37)

@@ -14,8 +14,8 @@ from scipy.spatial.transform import Rotation
 from transformers import SiglipVisionModel
 
 from quatrope import Scene, pipeline, read_scene, read_scenes, scene_from_points
-from quatrope.evaluation import reference
-from quatrope.image_text import ENCODER, REVISION
+from quatrope.language.image_text import ENCODER, REVISION
+from quatrope.metrics.evaluation import reference
 from quatrope.metrics.scores import Tally, grounding_row
 from quatrope.scenes.formats.scans import read_scan
 from quatrope.scenes.scan import Scan

@@ -18,7 +18,7 @@ from transformers import AutoModel
 
 import quatrope
 from quatrope import QuatRoPEForCausalLM, QuatRoPEModel, Scene
-from quatrope.scenes.layout import Layout
+from quatrope.scenes.canonical import CanonicalScene
 
 ROOM = Path(__file__).parent.parent / "examples/room.json"
 TEXT = "the chair closest to the window"
@@ -89,7 +89,7 @@ def official(given: Namespace, folder: Path) -> None:
         def theirs(model: Any = model) -> None:
             for scene, (_, query) in zip(featured, rows, strict=True):
                 model.generate(
-                    **model.processor.pad([model.processor.encode(Layout(scene), query.text)]),
+                    **model.processor.pad([model.processor.encode(CanonicalScene(scene), query.text)]),
                     min_new_tokens=2,
                     max_new_tokens=2,
                 )

@@ -1,4 +1,4 @@
-"""Finding gravity in the dev clouds, or with `--train` the train clouds, turned in known ways.
+"""ConstraintScore gravity in the dev clouds, or with `--train` the train clouds, turned in known ways.
 
 `--fit` prints the weights of quatrope/propose/upright.py, fitted on the train clouds and on generated rooms.
 """
@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from scipy.special import log_softmax
 
 from quatrope import InputError
-from quatrope.generator.rooms import generate_room
+from quatrope.hub_datasets.synthetic.rooms import generate_room
 from quatrope.propose.upright import WEIGHTS, find_frame, main_axes, sample_surfaces, up_features
 from quatrope.scenes.boxes import turn
 from quatrope.scenes.formats.scans import read_scan

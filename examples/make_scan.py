@@ -7,9 +7,9 @@ import numpy as np
 from plyfile import PlyData, PlyElement
 
 from quatrope import read_scene
-from quatrope.generator.rooms import QUARTER, Room, Thing
-from quatrope.generator.scanner import scan_room
-from quatrope.lexicon import kind_of, normalize
+from quatrope.hub_datasets.synthetic.rooms import QUARTER, Room, Thing
+from quatrope.hub_datasets.synthetic.scanner import scan_room
+from quatrope.scenes.catalog import kind_of, normalize
 
 HERE, SEED, POINTS = Path(__file__).parent, 14, 70_000
 MIDDLE = np.array([2.5, 2.0, 0.0])

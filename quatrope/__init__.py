@@ -1,68 +1,17 @@
 """Find the object that a sentence means in a 3D room."""
 
-import sys
+import lazy_loader
+import wrapt
 
 __version__ = "0.1.0"
 
-# The `quatrope` command imports only what it needs, so that help and input errors come without the wait for torch.
-if "_quatrope_command" not in sys.modules:
-    from . import auto
-    from .configuration import GVerifierConfig, QuatRoPEConfig
-    from .errors import InputError
-    from .hub import BUNDLED
-    from .hub_datasets.schema import load_queries
-    from .hub_datasets.sources import read_queries
-    from .metrics import metric_path
-    from .modeling_causal_lm import QuatRoPEForCausalLM
-    from .modeling_gverifier import GVerifierModel
-    from .modeling_quatrope import QuatRoPEForGrounding, QuatRoPEModel
-    from .parsing.llm import LLMParser
-    from .parsing.parser import Parser, parse
-    from .pipelines import GroundingPipeline, pipeline, rerank
-    from .processing import QuatRoPEProcessor
-    from .propose.scans import scene_from_frames, scene_from_points
-    from .scenes import (
-        Cloud,
-        Query,
-        Scene,
-        SceneObject,
-        Viewpoint,
-        read_scene,
-        read_scenes,
-        scene_from_boxes,
-    )
-    from .training.examples import GroundingCollator
+# `__init__.pyi` lists the public names. Each is imported on first use, so that reading a file never waits for torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-    auto.register()
-
-__all__ = [
-    "BUNDLED",
-    "Cloud",
-    "GVerifierConfig",
-    "GVerifierModel",
-    "GroundingCollator",
-    "GroundingPipeline",
-    "InputError",
-    "LLMParser",
-    "Parser",
-    "QuatRoPEConfig",
-    "QuatRoPEForCausalLM",
-    "QuatRoPEForGrounding",
-    "QuatRoPEModel",
-    "QuatRoPEProcessor",
-    "Query",
-    "Scene",
-    "SceneObject",
-    "Viewpoint",
-    "load_queries",
-    "metric_path",
-    "parse",
-    "pipeline",
-    "read_queries",
-    "read_scene",
-    "read_scenes",
-    "rerank",
-    "scene_from_boxes",
-    "scene_from_frames",
-    "scene_from_points",
-]
+# Each of our modules registers its classes with transformers, as soon as the part that looks them up is imported.
+for _theirs, _ours in (
+    ("transformers.models.auto.configuration_auto", "configuration"),
+    ("transformers.models.auto.processing_auto", "processing"),
+    ("transformers.pipelines", "pipelines"),
+):
+    wrapt.register_post_import_hook(lambda _, name=_ours: __import__(f"{__name__}.{name}"), _theirs)

@@ -29,11 +29,6 @@ def in_words(reply: str, scene: Scene, show_ids: bool = True) -> str:
     return " ".join(ID_TOKEN.sub(named, reply).split())
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
-    weights = np.exp(logits - logits.max())
-    return weights / weights.sum()
-
-
 class Answer(dict[str, Any]):
     """A plain dict, which a notebook shows as a picture of the room."""
 

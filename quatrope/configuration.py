@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import copy
+import importlib
 from dataclasses import field
 from numbers import Real
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from .errors import InputError
 from .relations import PAIR_RELATIONS
+from .utils.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# Format 2 has other names for the parts of a verifier.
+RENAMED_PARTS = {"recognizer": "denoiser", "weigher": "reranker"}
 BACKBONES = ("llama", "mistral", "qwen2", "qwen3")
 ENCODINGS = ("plane_wave", "slides", "official", "mrope", "trans_additive", "raw", "none")
 LAYOUTS = ("question_first", "chat_scene", "3dgraphllm")
@@ -42,7 +45,6 @@ class VersionedConfig(PreTrainedConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
             raise InputError(f"this model has format {self.format_version}, from a newer quatrope; upgrade the package")
-        # Format 2 only adds optional parts to format 1, so an older model is one of today's as it stands.
         self.format_version = FORMAT_VERSION
         super().__post_init__(**kwargs)
 
@@ -112,6 +114,8 @@ class QuatRoPEConfig(VersionedConfig):
         # The published layouts know nothing of labels or boxes, and "none" must know nothing of places.
         self.room_cues &= self.layout == "question_first" and self.position_encoding != "none"
         self.mention_links &= self.layout == "question_first"
+        # An Auto class reads the config first, and then looks for the model, which its own module registers.
+        importlib.import_module(".modeling_quatrope", __package__)
         super().__post_init__(**kwargs | {"tie_word_embeddings": self.backbone_config.tie_word_embeddings})
 
     def check_igre_layers(self, layers: Any) -> None:
@@ -151,7 +155,7 @@ class GVerifierConfig(VersionedConfig):
         alpha: the weight of the geometry in Eq. 4.
         num_candidates: how many of a selector's candidates, and how many anchors, are checked.
         score_temperature: divides the fused score, to calibrate it.
-        recognizer, weigher: the arguments of these parts, where the verifier has them. Training sets them.
+        denoiser, reranker: the arguments of these parts, where the verifier has them. Training sets them.
     """
 
     model_type = "gverifier"
@@ -168,11 +172,18 @@ class GVerifierConfig(VersionedConfig):
     alpha: float = 0.6
     num_candidates: int = 10
     score_temperature: float = 0.6
-    recognizer: dict[str, Any] | None = None
-    weigher: dict[str, Any] | None = None
+    denoiser: dict[str, Any] | None = None
+    reranker: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
+        for old, new in RENAMED_PARTS.items():
+            setattr(self, new, kwargs.pop(old, getattr(self, new)))
         check_choice("fusion", self.fusion, ("mlp", "sum"))
         check_choice("geometry", self.geometry, ("separate", "printed", "none"))
         check_alpha(self.alpha)
+        importlib.import_module(".modeling_gverifier", __package__)
         super().__post_init__(**kwargs)
+
+
+for _config in (QuatRoPEConfig, GVerifierConfig):
+    AutoConfig.register(_config.model_type, _config, exist_ok=True)

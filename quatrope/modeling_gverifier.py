@@ -16,24 +16,23 @@ from torch.nn import functional as F
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import ModelOutput
 
-from .answers import Answer, make_answer, softmax
-from .configuration import GVerifierConfig, check_alpha
-from .errors import InputError
-from .parsing.parser import default_parser
-from .parsing.tree import Entity, Parse
-from .relations import Pairs
-from .saving import SavedModel
-from .scenes import Viewpoint, to_scene
-from .scenes.layout import Layout
-from .verification.candidates import Evidence, gather, is_plain
-from .verification.evidence import Examiner, Judge
-from .verification.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
-from .verification.guesses import SETTINGS
-from .verification.recognizer import Recognizer, beliefs
-from .verification.scores import SelectorScores
-from .verification.verdict import decide, fuse
-from .verification.weigher import Weigher
-from .verification.wording import describe
+from .answers import Answer
+from .configuration import RENAMED_PARTS, GVerifierConfig, check_alpha
+from .language.parser import default_parser
+from .language.tree import Parse
+from .reading import to_scene
+from .relations import degree, describe
+from .scenes import Viewpoint
+from .scenes.canonical import CanonicalScene
+from .scenes.pairs import Pairs
+from .utils.hub import Source
+from .utils.saving import SavedModel, read_weights
+from .verify.constraints import RelationScorer
+from .verify.denoiser import LabelDenoiser
+from .verify.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
+from .verify.reranker import ResidualReranker
+from .verify.scores import SelectorScores
+from .verify.verification import verify
 
 WORD_BUCKETS = 1024
 FREQUENCIES = (0.3, 0.7, 1.6, 3.5)
@@ -132,9 +131,14 @@ class GVerifierModel(SavedModel):
             self.language.weight.data.mul_(0.01)
         self.scale = nn.Parameter(torch.tensor(math.log(10.0)))
         self.bias = nn.Parameter(torch.tensor(-2.0))
-        self.recognizer = None if config.recognizer is None else Recognizer(**config.recognizer)
-        self.weigher = None if config.weigher is None else Weigher(**config.weigher)
+        self.denoiser = None if config.denoiser is None else LabelDenoiser(**config.denoiser)
+        self.reranker = None if config.reranker is None else ResidualReranker(**config.reranker)
         self.post_init()
+
+    @classmethod
+    def read_state_dict(cls, source: Source, config: Any, **hub: Any) -> dict[str, Tensor]:
+        weights = {name.partition("."): each for name, each in read_weights(source, **hub).items()}
+        return {RENAMED_PARTS.get(part, part) + dot + rest: each for (part, dot, rest), each in weights.items()}
 
     def encode_phrases(self, phrases: Sequence[str]) -> Tensor:
         """[P, ...] what `forward` takes as `phrases`."""
@@ -177,61 +181,29 @@ class GVerifierModel(SavedModel):
             loss = 0.02 * -contrast.log_softmax(dim=1)[:, 0].mean() + F.binary_cross_entropy_with_logits(logits, labels)
         return GVerifierOutput(loss, logits, similarity)
 
-    def judge(self, layout: Layout) -> Judge:
+    def relation_scorer(self, room: CanonicalScene) -> RelationScorer:
         """How far a relation holds for pairs of this room's objects."""
-        instances = torch.from_numpy(instance_features(layout, self.config.feature_size)).to(self.device, self.dtype)
+        instances = torch.from_numpy(instance_features(room, self.config.feature_size)).to(self.device, self.dtype)
 
         @torch.inference_mode()
         def holds(
             relation: str, anchor_name: str, pairs: Pairs, targets: np.ndarray, anchors: np.ndarray
         ) -> np.ndarray:
             if relation not in self.config.relations:
-                raise InputError(f"this verifier does not know the relation {relation}")
+                return degree(relation, pairs)
             features = torch.from_numpy(pair_features(pairs)).to(instances).flatten(0, -2)
             relation_ids = torch.full((len(features),), self.config.relations.index(relation), device=self.device)
             phrase = self.encode_phrases([relation_phrase(relation, anchor_name)]).to(self.device)
             logits = self(
                 instances[targets.flatten()], instances[anchors.flatten()], features, relation_ids, phrase
             ).logits
-            return logits.sigmoid().double().cpu().numpy().reshape(targets.shape)
+            return logits.sigmoid().cpu().double().numpy().reshape(targets.shape)
 
         return holds
 
-    def examiner(self, layout: Layout, parse: Parse, anchor_scores: np.ndarray | None = None) -> Examiner:
-        doubts = beliefs(self.recognizer, layout) if self.recognizer else None
-        return Examiner(layout, self.judge(layout), self.config.num_candidates, parse.view, anchor_scores, doubts)
-
-    def evidence(self, examiner: Examiner, text: str, target: Entity, chances: np.ndarray) -> Evidence:
-        """What the room says of the candidates. `chances` [N] are a selector's."""
-        if self.weigher is None or is_plain(target) or examiner.names.guesses.mostly:
-            return gather(examiner, target, chances)
-        return self.weigher.gather(examiner, text, target, chances)
-
-    def check(
-        self,
-        layout: Layout,
-        text: str,
-        parse: Parse,
-        scores: SelectorScores,
-        anchor_scores: np.ndarray | None = None,
-        always: bool = False,
-        alpha: float | None = None,
-    ) -> Answer:
-        """`rerank`, for a sentence that has been parsed. With `always`, a name or a colour alone may re-rank."""
-        chances = scores.probs
-        if parse.target is None:
-            return make_answer(layout.scene, chances, tie_break=scores.order)
-        examiner = self.examiner(layout, parse, anchor_scores)
-        if scores.sure is not None:
-            examiner.names.vouch(parse.target.name, scores.sure)
-        evidence = self.evidence(examiner, text, parse.target, chances)
-        if (always or evidence.has_relation) and alpha != 0:
-            guesses = examiner.names.guesses
-            if alpha is None:
-                alpha = 1 - SETTINGS.selector_share if guesses.mostly and always else self.config.alpha
-            logits = fuse(chances, evidence, alpha, guesses.priors**SETTINGS.score_power)
-            chances = guesses.calibrated(logits) if guesses.mostly else softmax(logits / self.config.score_temperature)
-        return decide(examiner, parse.target, evidence, chances, scores)
+    def check(self, room: CanonicalScene, text: str, parse: Parse, scores: SelectorScores, **options: Any) -> Answer:
+        """`rerank`, for a sentence that has been parsed. `options` are those of `verify`."""
+        return verify(self, room, text, parse, scores, **options)
 
     def rerank(
         self,
@@ -254,10 +226,15 @@ class GVerifierModel(SavedModel):
         """
         if alpha is not None:
             check_alpha(alpha)
-        layout = Layout(to_scene(scene), Viewpoint.of(viewpoint))
-        selected = SelectorScores.read(scores, layout.scene)
+        room = CanonicalScene(to_scene(scene), Viewpoint.of(viewpoint))
+        selected = SelectorScores.read(scores, room.scene)
         if anchor_scores is not None:
-            anchor_scores = SelectorScores.read(anchor_scores, layout.scene, "anchor_scores").probs
-        answer = self.check(layout, text, (parser or default_parser())(text), selected, anchor_scores, alpha=alpha)
+            anchor_scores = SelectorScores.read(anchor_scores, room.scene, "anchor_scores").probs
+        answer = self.check(
+            room, text, (parser or default_parser())(text), selected, anchor_scores=anchor_scores, alpha=alpha
+        )
         answer.text = text
         return answer
+
+
+AutoModel.register(GVerifierConfig, GVerifierModel, exist_ok=True)

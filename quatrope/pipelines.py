@@ -11,24 +11,25 @@ from typing import Any
 import numpy as np
 import torch
 from peft import PeftModel
-from transformers import Pipeline
+from scipy.special import softmax
+from transformers.pipelines import PIPELINE_REGISTRY, Pipeline
 
-from .adapters import find_base
-from .answers import ID_TOKEN, in_words, make_answer, softmax
-from .errors import InputError
-from .hardware import best_device
-from .hub import BUNDLED, Source, find_file, in_subfolder, split_hub_arguments
-from .model_files import ADAPTER_BASE, PARTS, save_and_push
-from .modeling_causal_lm import QuatRoPEForCausalLM
+from .answers import ID_TOKEN, in_words, make_answer
+from .language.parser import Parser, default_parser
+from .language.tree import Parse
 from .modeling_gverifier import GVerifierModel
-from .modeling_quatrope import QuatRoPEForGrounding
-from .parsing.parser import Parser, default_parser
-from .parsing.tree import Parse
+from .modeling_quatrope import QuatRoPEForCausalLM, QuatRoPEForGrounding
 from .processing import QuatRoPEProcessor, spread
-from .scenes import Viewpoint, to_scene
-from .scenes.layout import Layout
+from .reading import to_scene
+from .scenes import Viewpoint
+from .scenes.canonical import CanonicalScene
 from .scenes.scene import to_record
-from .verification.scores import SelectorScores
+from .select.adapters import find_base
+from .utils.errors import InputError
+from .utils.hardware import best_device
+from .utils.hub import BUNDLED, Source, find_file, in_subfolder, split_hub_arguments
+from .utils.model_files import ADAPTER_BASE, PARTS, save_and_push
+from .verify.scores import SelectorScores
 
 TASK = "3d-visual-grounding"
 WINDOW = 256  # queries that are sorted by length together, and so the most that are held at once
@@ -36,8 +37,13 @@ BATCH_SIZE, BATCH_TOKENS = 32, 2048
 
 
 @cache
-def default_verifier() -> GVerifierModel:
-    return GVerifierModel.from_pretrained(BUNDLED / "verifier")
+def _bundled_verifier(device: str) -> GVerifierModel:
+    return GVerifierModel.from_pretrained(BUNDLED / "verifier").to(device)
+
+
+def default_verifier(device: torch.device | str = "cpu") -> GVerifierModel:
+    """The bundled verifier, of which there is one on each device."""
+    return _bundled_verifier(str(device))
 
 
 def rerank(scene: Any, text: str, scores: Any, anchor_scores: Any = None, **options: Any) -> dict[str, Any]:
@@ -76,15 +82,23 @@ class GroundingPipeline(Pipeline):
         parser: Callable[[str], Parse] | None = None,
         **kwargs: Any,
     ) -> None:
-        kwargs["device"] = model.device if kwargs.get("device") is None else kwargs["device"]
+        if kwargs.get("device") is None and getattr(model, "hf_device_map", None) is None:
+            kwargs["device"] = model.device
         super().__init__(model, processor=processor or model.processor, **kwargs)
         if self.processor is None:
             raise InputError("the model has no processor; pass one, as from QuatRoPEProcessor.for_config")
         source = model.name_or_path
         self.verifier = (
-            verifier or own_part(GVerifierModel.from_pretrained, source, "verifier", **model.hub) or default_verifier()
+            verifier
+            or own_part(GVerifierModel.from_pretrained, source, "verifier", **model.hub)
+            or default_verifier(self.device)
         )
-        self.parser = parser or own_part(Parser.from_pretrained, source, "parser", **model.hub) or default_parser()
+        self.parser = (
+            parser or own_part(Parser.from_pretrained, source, "parser", **model.hub) or default_parser(self.device)
+        )
+        self.verifier.to(self.device)
+        if isinstance(self.parser, Parser):
+            self.parser.model.to(self.device)
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict, dict, dict]:
         if unknown := set(kwargs) - {"verify", "top_k", "reply", "show_ids"}:
@@ -126,9 +140,9 @@ class GroundingPipeline(Pipeline):
         """Batch by length within a window, and give the answers back in order."""
         if options.get("reply") and not self.model.generative:
             raise InputError("this model is a selector and cannot reply in text; ask needs a generative model")
-        layouts: dict[Any, Layout] = {}
+        rooms: dict[Any, CanonicalScene] = {}
         # Each input is read as it comes, since the caller may change it to make the next.
-        remaining = (self.preprocess(each, layouts) for each in inputs)
+        remaining = (self.preprocess(each, rooms) for each in inputs)
         while examples := list(itertools.islice(remaining, WINDOW if batch_size > 1 else 1)):
             order = sorted(range(len(examples)), key=lambda row: -len(examples[row]["encoded"]["input_ids"]))
             outputs: dict[int, Any] = {}
@@ -144,19 +158,19 @@ class GroundingPipeline(Pipeline):
             for row, example in enumerate(examples):
                 yield self.postprocess(example | outputs[row], **options)
 
-    def preprocess(self, inputs: Any, layouts: dict[Any, Layout] | None = None) -> dict[str, Any]:
-        """`layouts` lets the queries about one room share its geometry."""
-        record, layouts = to_record(inputs, "an input", ("scene", "text")), {} if layouts is None else layouts
+    def preprocess(self, inputs: Any, rooms: dict[Any, CanonicalScene] | None = None) -> dict[str, Any]:
+        """`rooms` lets the queries about one room share its geometry."""
+        record, rooms = to_record(inputs, "an input", ("scene", "text")), {} if rooms is None else rooms
         scene, viewpoint = to_scene(record["scene"]), Viewpoint.of(record.get("viewpoint"))
         key = (scene.scene_id, viewpoint)
-        if key not in layouts or (layouts[key].scene is not scene and layouts[key].scene != scene):
-            if len(layouts) >= WINDOW:
-                layouts.clear()
-            layouts[key] = Layout(scene, viewpoint)
+        if key not in rooms or (rooms[key].scene is not scene and rooms[key].scene != scene):
+            if len(rooms) >= WINDOW:
+                rooms.clear()
+            rooms[key] = CanonicalScene(scene, viewpoint)
         return {
-            "layout": layouts[key],
+            "room": rooms[key],
             "text": record["text"],
-            "encoded": self.processor.encode(layouts[key], record["text"]),
+            "encoded": self.processor.encode(rooms[key], record["text"]),
         }
 
     def _forward(self, model_inputs: Any) -> list[dict[str, Any]]:
@@ -177,28 +191,28 @@ class GroundingPipeline(Pipeline):
         reply: bool = False,
         show_ids: bool = True,
     ) -> Any:
-        layout, text = model_outputs["layout"], model_outputs["text"]
-        logits = model_outputs["logits"][: len(layout)].double().numpy() / self.model.config.score_temperature
+        room, text = model_outputs["room"], model_outputs["text"]
+        logits = model_outputs["logits"][: len(room)].double().numpy() / self.model.config.score_temperature
         chosen: list[int] = []
         if "tokens" in model_outputs:
             said = self.processor.decode(model_outputs["tokens"]).strip()
             if reply:
-                return in_words(said, layout.scene, show_ids)
-            chosen = [row for row in dict.fromkeys(map(int, ID_TOKEN.findall(said))) if row < len(layout)]
+                return in_words(said, room.scene, show_ids)
+            chosen = [row for row in dict.fromkeys(map(int, ID_TOKEN.findall(said))) if row < len(room)]
             if not chosen:
                 answer = make_answer(
-                    layout.scene, np.zeros(len(layout)), [], reason=f"the model's reply names no object: {said!r}"
+                    room.scene, np.zeros(len(room)), [], reason=f"the model's reply names no object: {said!r}"
                 )
                 answer["candidates"] = []
                 return answer
         if verify:
             parse = model_outputs.get("parse") or self.parser(text)
-            answer = self.verifier.check(layout, text, parse, SelectorScores.from_logits(logits), always=True)
-            named = [layout.scene.objects[row].id for row in chosen]
+            answer = self.verifier.check(room, text, parse, SelectorScores.from_logits(logits), always=True)
+            named = [room.scene.objects[row].id for row in chosen]
             if len(answer["object_ids"]) == 1 and answer["object_ids"][0] in named:
                 answer["object_ids"] = named  # a reply may name several where the parser saw no plural
         else:
-            answer = make_answer(layout.scene, softmax(logits), chosen or None, tie_break=logits)
+            answer = make_answer(room.scene, softmax(logits), chosen or None, tie_break=logits)
         answer.text = text
         if top_k is not None:
             del answer["candidates"][max(top_k, len(answer["object_ids"])) :]
@@ -208,8 +222,8 @@ class GroundingPipeline(Pipeline):
         model = self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
         model.processor = self.processor
         self.model.save_pretrained(str(folder), **kwargs)
-        parts = {"verifier": self.verifier} if self.verifier is not default_verifier() else {}
-        if isinstance(self.parser, Parser) and self.parser is not default_parser():
+        parts = {"verifier": self.verifier} if self.verifier is not default_verifier(self.device) else {}
+        if isinstance(self.parser, Parser) and self.parser is not default_parser(self.device):
             parts["parser"] = self.parser.model
         for name, part in parts.items():
             part.save_pretrained(folder / name)
@@ -234,13 +248,26 @@ def pipeline(
     parser: Callable[[str], Parse] | Source | None = None,
     device: torch.device | str | int | None = None,
     dtype: Any = None,
+    model_kwargs: dict[str, Any] | None = None,
     **kwargs: Any,
 ) -> GroundingPipeline:
     """The whole system, by default on the bundled weights and on the best device.
 
     Args:
         model: a selector or a generative model, or its folder or Hub id. A saved verifier serves the bundled selector.
+        verifier, parser: those to use in place of the model's own, or their folders or Hub ids.
+        device: where every part runs.
+        dtype: the selector's.
+        model_kwargs: further options of the selector's `from_pretrained`.
         kwargs: the Hub's arguments, such as `revision`, and defaults for the call options.
+
+    Returns:
+        The pipeline.
+
+    Example:
+        >>> pipe = quatrope.pipeline()
+        >>> pipe(scene="examples/room.json", text="the chair left of the desk")["object_ids"]
+        ['chair-1']
     """
     hub = split_hub_arguments(kwargs)
     if model is None or isinstance(model, str | Path):
@@ -250,11 +277,19 @@ def pipeline(
         base, base_hub = find_base(source, **hub) or (source, hub)
         generative = "QuatRoPEForCausalLM" in (QuatRoPEForGrounding.read_config(base, **base_hub).architectures or ())
         model = (QuatRoPEForCausalLM if generative else QuatRoPEForGrounding).from_pretrained(
-            source, dtype=dtype, **hub
+            source, dtype=dtype, **hub, **model_kwargs or {}
         )
-        device = best_device() if device is None else device
+        device = best_device() if device is None and "device_map" not in (model_kwargs or {}) else device
     if isinstance(verifier, str | Path):
         verifier = GVerifierModel.from_pretrained(verifier)
     if isinstance(parser, str | Path):
         parser = Parser.from_pretrained(parser)
     return GroundingPipeline(model.eval(), verifier=verifier, parser=parser, task=TASK, device=device, **kwargs)  # type: ignore[arg-type]
+
+
+PIPELINE_REGISTRY.register_pipeline(
+    TASK,
+    GroundingPipeline,
+    pt_model=(QuatRoPEForGrounding, QuatRoPEForCausalLM),
+    default={"model": (str(BUNDLED), "main")},
+)

@@ -4,41 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from enum import IntEnum
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoTokenizer, BatchFeature, ProcessorMixin
+from transformers import AutoProcessor, AutoTokenizer, BatchFeature, ProcessorMixin
 
 from .answers import ID_TOKEN, id_token
-from .attributes import own_attributes, room_attributes
 from .configuration import QuatRoPEConfig
-from .errors import InputError, located
-from .hub import Source, find_file, for_other_repository, split_hub_arguments
-from .lexicon import ALIKE, match, mentions
-from .relations import Pairs
-from .scenes import Scene, Viewpoint, to_scene
-from .scenes.layout import Layout
+from .language.names import ALIKE, match, mentions
+from .reading import to_scene
+from .scenes import Scene, Viewpoint
+from .scenes.canonical import CanonicalScene
+from .scenes.pairs import Pairs
 from .scenes.queries import check_text
 from .scenes.scene import ObjectId, object_vectors
+from .select.attributes import own_attributes, room_attributes
+from .select.roles import Role
+from .utils.errors import InputError, located
+from .utils.hub import Source, find_file, for_other_repository, split_hub_arguments
 
 Encoded = dict[str, np.ndarray]
 IGNORED = -100
 # Private-use characters, to find our places again in what a chat template makes of them.
 _OBJECTS, _QUESTION = "\ue000", "\ue001"
-
-
-class Role(IntEnum):
-    """What a token holds."""
-
-    TEXT = 0
-    OBJECT = 1
-    ID = 2
-    FEATURES = 3
-    IMAGE = 4
-    EDGE = 5
 
 
 def spread(texts: Sequence[str], *columns: Any) -> list[tuple[Any, ...]]:
@@ -59,8 +49,8 @@ def nearest_neighbors(centers: np.ndarray, count: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def _described(layout: Layout) -> np.ndarray:
-    return np.concatenate([own_attributes(layout), room_attributes(layout)], axis=1)
+def _described(room: CanonicalScene) -> np.ndarray:
+    return np.concatenate([own_attributes(room), room_attributes(room)], axis=1)
 
 
 class QuatRoPEProcessor(ProcessorMixin):
@@ -129,14 +119,14 @@ class QuatRoPEProcessor(ProcessorMixin):
         given = (scene, viewpoint, target_ids, anchor_ids, answer)
         rows: list[Any] = [(text, *given)] if isinstance(text, str) else spread(text, *given)
         encoded = []
-        for sentence, room, view, *labels in rows:
-            layout = None if room is None else Layout(to_scene(room), Viewpoint.of(view))
-            encoded.append(self.encode(layout, sentence, *labels))
+        for sentence, own_scene, view, *labels in rows:
+            room = None if own_scene is None else CanonicalScene(to_scene(own_scene), Viewpoint.of(view))
+            encoded.append(self.encode(room, sentence, *labels))
         return self.pad(encoded)
 
     def encode(
         self,
-        layout: Layout | None,
+        room: CanonicalScene | None,
         text: str,
         target_ids: Sequence[ObjectId] | None = None,
         anchor_ids: Sequence[ObjectId] | None = None,
@@ -145,9 +135,9 @@ class QuatRoPEProcessor(ProcessorMixin):
     ) -> Encoded:
         """One example. `keep` lists the rows to show, which training uses to leave objects out."""
         text, generative = check_text(text), self.settings["generative"]
-        if layout is None and not generative:
+        if room is None and not generative:
             raise InputError("the selector needs a scene")
-        rows = np.arange(len(layout) if layout else 0) if keep is None else keep
+        rows = np.arange(len(room) if room else 0) if keep is None else keep
         if generative and len(rows) > self.settings["num_object_ids"]:
             raise InputError(
                 f"the scene has {len(rows)} objects, and this model takes {self.settings['num_object_ids']}"
@@ -157,22 +147,22 @@ class QuatRoPEProcessor(ProcessorMixin):
         text = text.lower() if described else text
         objects: Encoded = {}
         tokens: list[tuple[int, Role]] = []
-        if layout is not None:
-            objects, tokens = self._labelled(layout, rows) if described else self._featured(layout.scene)
+        if room is not None:
+            objects, tokens = self._labelled(room, rows) if described else self._featured(room.scene)
         input_ids, slots, ends = self._prompt(text, tokens)
         index, roles = np.array(slots).T
         encoded = {"input_ids": np.array(input_ids), "attention_mask": np.ones(len(input_ids), np.int64)}
-        if layout is not None:
+        if room is not None:
             encoded |= objects | {"object_index": index, "object_roles": roles, "object_mask": np.ones(len(rows), bool)}
             if described:
                 encoded["object_mentions"] = self._mentions(
-                    text, [layout.labels[row] for row in rows], ends, len(input_ids)
+                    text, [room.labels[row] for row in rows], ends, len(input_ids)
                 )
 
-        if target_ids is not None and layout is not None:
-            targets, anchors = ([layout.scene.row(each) for each in ids] for ids in (target_ids, anchor_ids or ()))
+        if target_ids is not None and room is not None:
+            targets, anchors = ([room.scene.row(each) for each in ids] for ids in (target_ids, anchor_ids or ()))
             if described:
-                encoded |= self._guidance(layout, rows, targets, anchors)
+                encoded |= self._auxiliary_labels(room, rows, targets, anchors)
             if not generative:
                 encoded["labels"] = np.isin(rows, targets)
             elif answer is None:
@@ -184,26 +174,26 @@ class QuatRoPEProcessor(ProcessorMixin):
             encoded["attention_mask"] = np.ones(len(input_ids) + len(reply), np.int64)
         return encoded
 
-    def _labelled(self, layout: Layout, rows: np.ndarray) -> tuple[Encoded, list[tuple[int, Role]]]:
+    def _labelled(self, room: CanonicalScene, rows: np.ndarray) -> tuple[Encoded, list[tuple[int, Role]]]:
         if len(self._label_ids) > 10_000:
             self._label_ids.clear()
-        labels = [layout.labels[row] for row in rows]
+        labels = [room.labels[row] for row in rows]
         for label in set(labels) - set(self._label_ids):
             self._label_ids[label] = self._tokenize(f" {label}").input_ids if label else []
         label_ids = np.full((len(rows), max(1, *(len(self._label_ids[label]) for label in labels))), -1)
         for row, label in enumerate(labels):
             label_ids[row, : len(self._label_ids[label])] = self._label_ids[label]
         arrays = {
-            "centers": layout.centers,
-            "sizes": layout.sizes,
-            "sights": layout.sights,
-            "attributes": _described(layout),
+            "centers": room.centers,
+            "sizes": room.sizes,
+            "view_directions": room.view_directions,
+            "attributes": _described(room),
         }
         objects = {f"object_{name}": array[rows].astype(np.float32) for name, array in arrays.items()}
         if self.settings["feature_size"]:
-            features, known = object_vectors(layout.scene, "features", self.settings["feature_size"], required=False)
+            features, known = object_vectors(room.scene, "features", self.settings["feature_size"], required=False)
             objects |= {"object_features": features[rows], "object_features_mask": known[rows]}
-        elif any(item.features and not item.label for item in layout.scene.objects):
+        elif any(item.features and not item.label for item in room.scene.objects):
             raise InputError("an object has features and no label, but this model was trained without features")
         return objects | {"object_label_ids": label_ids}, [(row, Role.OBJECT) for row in range(len(rows))]
 
@@ -282,15 +272,15 @@ class QuatRoPEProcessor(ProcessorMixin):
         return sharp / sharp.sum(axis=1, keepdims=True).clip(1e-9) * fits.max(axis=1, keepdims=True)
 
     @staticmethod
-    def _guidance(layout: Layout, rows: np.ndarray, targets: list[int], anchors: list[int]) -> Encoded:
+    def _auxiliary_labels(room: CanonicalScene, rows: np.ndarray, targets: list[int], anchors: list[int]) -> Encoded:
         offsets = np.zeros((len(rows), 4), np.float32)
         if anchors:
-            pairs = Pairs.of(layout, rows[:, None], np.array(anchors))
+            pairs = Pairs.of(room, rows[:, None], np.array(anchors))
             distance = 2 * np.log1p(pairs.distance)[..., None]
             offsets[:] = np.concatenate([np.tanh(pairs.offset), distance], axis=-1).mean(axis=1)
-        classes = {layout.labels[row] for row in targets} - {""}
+        classes = {room.labels[row] for row in targets} - {""}
         return {
-            "class_labels": np.array([layout.labels[row] in classes for row in rows]),
+            "class_labels": np.array([room.labels[row] in classes for row in rows]),
             "anchor_labels": np.isin(rows, anchors),
             "offset_labels": offsets,
         }
@@ -343,3 +333,6 @@ class QuatRoPEProcessor(ProcessorMixin):
 
     def batch_decode(self, sequences: Any, **kwargs: Any) -> list[str]:
         return [self.decode(sequence, **kwargs) for sequence in sequences]
+
+
+AutoProcessor.register(QuatRoPEConfig, QuatRoPEProcessor, exist_ok=True)

@@ -1,327 +1,283 @@
-"""The relation vocabulary, its inverses and its geometry. Everything that judges a relation does it here.
+"""The registry of relations. Each is defined once, with its geometry, its inverse and its wording.
 
-A *pair relation* holds between a target and an anchor, to a degree from 0 to 1. An *ordering* has no truth of its
-own: it measures each candidate, and picks the first or the nth. A *place* is where an object stands in the room.
+A *pair* relation holds between a target and an anchor, to a degree from 0 to 1. An *ordering* has no truth of its own:
+it measures each candidate, and picks the first or the nth. A *place* is where an object stands in the room. A *view*
+says where the speaker looks.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 
-from .colors import sigmoid
-from .lexicon import belonging
-from .scenes.boxes import overlap
-from .scenes.layout import Layout, unit
+from .scenes.canonical import CanonicalScene, unit
+from .scenes.pairs import Pairs
 
-# G-Verifier's twelve, in the paper's order.
-CORE_RELATIONS = (
-    "left_of",
-    "right_of",
-    "front_of",
-    "behind",
-    "above",
-    "on",
-    "under",
-    "below",
-    "inside",
-    "between",
-    "surrounded_by",
-    "proximity",
-)
-PAIR_RELATIONS = (*CORE_RELATIONS, "supporting", "containing", "against", "facing", "across")
-SIDES = ("leftmost", "rightmost", "frontmost", "backmost")
-SIZES = ("largest", "smallest", "tallest", "shortest", "longest")
-ORDERINGS = ("closest", "farthest", *SIDES, "middle", "end", "highest", "lowest", *SIZES, "alone")
-PLACES = ("corner", "center")
-# How a sentence places the speaker: facing the anchor, at it, with their back to it, or with it on one side.
-VIEWS = ("view_facing", "view_from", "view_back_to", "view_left", "view_right")
-RELATIONS = (*PAIR_RELATIONS, *ORDERINGS, *PLACES, *VIEWS)
-VIEW_DEPENDENT = ("left_of", "right_of", "front_of", "behind", *SIDES)
-NEEDS_ANCHOR = (*PAIR_RELATIONS, "closest", "farthest", *VIEWS)
-TAKES_ANCHOR = (*NEEDS_ANCHOR, "leftmost", "rightmost", "middle", "end", "highest", "lowest")
-# What a pair relation means where the anchor is left unsaid: the others of the target's kind.
-WITHOUT_ANCHOR = {
-    "left_of": "leftmost",
-    "right_of": "rightmost",
-    "front_of": "frontmost",
-    "behind": "backmost",
-    "above": "highest",
-    "below": "lowest",
-    "under": "lowest",
-    "between": "middle",
-}
-
-_OPPOSITES = {
-    "left_of": "right_of",
-    "front_of": "behind",
-    "above": "below",
-    "on": "supporting",
-    "inside": "containing",
-    "proximity": "proximity",
-    "against": "against",
-    "across": "across",
-}
-INVERSE = _OPPOSITES | {second: first for first, second in _OPPOSITES.items()} | {"under": "above"}
-TO_CORE = {name: name for name in CORE_RELATIONS} | {
-    "closest": "proximity",
-    "against": "proximity",
-    "supporting": "under",
-}
-
-
-def stacked(first: np.ndarray, *others: np.ndarray | float) -> np.ndarray:
-    """[..., K] the arrays, which broadcast to the first, along a new last axis. `np.stack` is slow on small ones."""
-    result = np.empty((*np.shape(first), 1 + len(others)))
-    for place, each in enumerate((first, *others)):
-        result[..., place] = each
-    return result
+Kind = Literal["pair", "ordering", "place", "view"]
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """Targets and anchors as axis-aligned boxes [..., 3], and the sight [..., 2] that fixes left and right.
+class RelationType:
+    """What is known of a relation.
 
-    The arrays broadcast against one another. `front` is where the target's front points, or zero where unknown.
+    Attributes:
+        geometry: for a pair, its degree from `Pairs`. For an ordering, a value for each of a `Group` that is greatest
+            for the first, where a difference of 1 is just noticeable. For a place, each object's degree from a
+            `CanonicalScene`. For a view, the speaker's direction from the one in which its anchor is faced.
+        words: how an explanation says it, and the generator where it has no wording of its own.
+        inverse: the relation in which the anchor then stands to the target.
+        without_anchor: what it means where the anchor is left unsaid, and is the rest of the target's kind.
+        view_dependent: whether it turns with the speaker.
+        core: the nearest of G-Verifier's twelve relations, if there is one.
     """
 
-    center: np.ndarray
-    size: np.ndarray
-    front: np.ndarray
-    anchor_center: np.ndarray
-    anchor_size: np.ndarray
-    sight: np.ndarray
-
-    @classmethod
-    def of(cls, layout: Layout, targets: np.ndarray, anchors: np.ndarray, sight: np.ndarray | None = None) -> Pairs:
-        """`targets` and `anchors` are rows of `layout`. Without a `sight`, each anchor has its own."""
-        return cls(
-            layout.centers[targets],
-            layout.sizes[targets],
-            layout.fronts[targets],
-            layout.centers[anchors],
-            layout.sizes[anchors],
-            layout.sights[anchors] if sight is None else sight,
-        )
-
-    @classmethod
-    def spanning(cls, layout: Layout, targets: np.ndarray, first: np.ndarray, second: np.ndarray) -> Pairs:
-        """For "between": the anchor is the stretch from one object to another, looked along.
-
-        Its size is not a box's but the stretch's own width, length and height.
-        """
-        start, stop = layout.centers[first], layout.centers[second]
-        sight = unit((stop - start)[..., :2])
-        mean_size = (layout.sizes[first] + layout.sizes[second]) / 2
-        width = (mean_size[..., :2] * np.abs(sight[..., ::-1])).sum(-1)
-        length = np.linalg.norm((stop - start)[..., :2], axis=-1)
-        size = np.stack([width, length, mean_size[..., 2] + np.abs(stop - start)[..., 2]], axis=-1)
-        return cls(layout.centers[targets], layout.sizes[targets], np.zeros(2), (start + stop) / 2, size, sight)
-
-    def swapped(self) -> Pairs:
-        return Pairs(self.anchor_center, self.anchor_size, np.zeros(2), self.center, self.size, self.sight)
-
-    @cached_property
-    def offset(self) -> np.ndarray:
-        """[..., 3] the target from the anchor as the viewer sees it: to the right, further away, up."""
-        x, y, z = (self.center[..., axis] - self.anchor_center[..., axis] for axis in range(3))
-        along_x, along_y = self.sight[..., 0], self.sight[..., 1]
-        return stacked(x * along_y - y * along_x, x * along_x + y * along_y, z)
-
-    def seen(self, size: np.ndarray) -> np.ndarray:
-        """[..., 3] a box's width, depth and height as the viewer sees it."""
-        along_x, along_y = self.sight[..., 0] ** 2, self.sight[..., 1] ** 2
-        x, y, z = size[..., 0], size[..., 1], size[..., 2]
-        return stacked(x * along_y + y * along_x, x * along_x + y * along_y, z)
-
-    @cached_property
-    def seen_gaps(self) -> np.ndarray:
-        """[..., 3] the space between the boxes on the viewer's axes; negative where they overlap."""
-        return np.abs(self.offset) - (self.seen(self.size) + self.seen(self.anchor_size)) / 2
-
-    @cached_property
-    def shared(self) -> np.ndarray:
-        return overlap(self.center, self.size, self.anchor_center, self.anchor_size)
-
-    @cached_property
-    def floor_gap(self) -> np.ndarray:
-        """Metres between the footprints."""
-        return np.linalg.norm(self.shared[..., :2].clip(max=0), axis=-1)
-
-    @cached_property
-    def gap(self) -> np.ndarray:
-        return np.linalg.norm(self.shared.clip(max=0), axis=-1)
-
-    @cached_property
-    def distance(self) -> np.ndarray:
-        """Mostly the gap, as people judge it. The centres settle what touching boxes leave open."""
-        apart = np.linalg.norm((self.center - self.anchor_center)[..., :2], axis=-1)
-        return 0.85 * self.floor_gap + 0.15 * apart + 0.15 * (self.gap - self.floor_gap)
-
-    @cached_property
-    def covered(self) -> np.ndarray:
-        """[..., 3] the share of the target's extent that lies within the anchor's."""
-        return ((self.shared + 0.04) / (self.size + 0.04)).clip(0, 1)
-
-    @cached_property
-    def rise(self) -> np.ndarray:
-        """Metres from the anchor's top up to the target's bottom."""
-        return self.offset[..., 2] - (self.size[..., 2] + self.anchor_size[..., 2]) / 2
+    name: str
+    kind: Kind
+    geometry: Callable[..., np.ndarray]
+    words: str
+    takes_anchor: bool
+    needs_anchor: bool
+    inverse: str | None = None
+    without_anchor: str | None = None
+    view_dependent: bool = False
+    core: str | None = None
 
 
-def pairwise_gaps(layout: Layout, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """[R, O] `Pairs.gap`, in a fraction of its time and memory, for thousands of boxes."""
-    squares = np.zeros((len(rows), len(others)), np.float32)
-    for centers, halves in zip(layout.centers.T.astype(np.float32), layout.sizes.T.astype(np.float32) / 2, strict=True):
-        squares += (np.abs(centers[rows, None] - centers[others]) - halves[rows, None] - halves[others]).clip(0) ** 2
-    return np.sqrt(squares)
+RELATIONS: dict[str, RelationType] = {}
 
 
-def _fading(distance: np.ndarray, half_way: float) -> np.ndarray:
+def register_relation(name: str, kind: Kind, geometry: Callable[..., np.ndarray], **facts: Any) -> None:
+    """Add a relation. The verifier checks one that RoSE was not trained on by its `geometry`.
+
+    Args:
+        name: the `type` that a parse gives it.
+        kind: "pair", "ordering", "place" or "view".
+        geometry: see `RelationType`.
+        facts: the other fields of `RelationType`.
+
+    Example:
+        >>> register_relation("level_with", "pair", lambda pairs: np.exp(-abs(pairs.offset[..., 2]) / 0.1))
+    """
+    needs = facts.setdefault("needs_anchor", kind in ("pair", "view"))
+    defaults = {"words": name.replace("_", " "), "takes_anchor": needs}
+    RELATIONS[name] = RelationType(name, kind, geometry, **defaults | facts)
+
+
+def relation_names(*kinds: Kind) -> tuple[str, ...]:
+    return tuple(name for name, relation in RELATIONS.items() if relation.kind in kinds)
+
+
+def degree(relation: str, pairs: Pairs) -> np.ndarray:
+    """How far a pair relation holds, from 0 to 1. "between" takes `Pairs.spanning`."""
+    return RELATIONS[relation].geometry(pairs)
+
+
+def describe(relation: str, anchored: bool) -> str:
+    """A relation in plain words, as they go before its anchor if it is `anchored`."""
+    known = RELATIONS[relation]
+    return f"{known.words} of" if anchored and not known.needs_anchor else known.words
+
+
+# Pair relations: G-Verifier's twelve in the paper's order, and then ours.
+
+
+def fading(distance: np.ndarray, half_way: float) -> np.ndarray:
+    """From 1 at no distance, through a half at `half_way`, towards 0."""
     return 1 / (1 + (distance.clip(0) / half_way) ** 2)
 
 
 def _toward(pairs: Pairs, axis: int, sign: int) -> np.ndarray:
     """The target lies to one side of the anchor, within a cone, and not far off."""
     ahead = sign * pairs.offset[..., axis]
-    clear = sigmoid((ahead - 0.15 * pairs.seen(pairs.anchor_size)[..., axis] - 0.05) / 0.08)
+    clear = expit((ahead - 0.15 * pairs.seen(pairs.anchor_size)[..., axis] - 0.05) / 0.08)
     astray = pairs.seen_gaps[..., 1 - axis].clip(0) + 0.2 * np.abs(pairs.offset[..., 1 - axis])
-    return clear * _fading(astray / (ahead.clip(0) + 0.2), 0.9 if axis == 0 else 0.6) * _fading(pairs.gap, 2.2)
+    return clear * fading(astray / (ahead.clip(0) + 0.2), 0.9 if axis == 0 else 0.6) * fading(pairs.gap, 2.2)
 
 
 def _above(pairs: Pairs) -> np.ndarray:
-    higher = sigmoid((pairs.offset[..., 2] - 0.1) / 0.07)
-    clear = sigmoid((pairs.rise + 0.5 * pairs.anchor_size[..., 2] + 0.1) / 0.12)
+    higher = expit((pairs.offset[..., 2] - 0.1) / 0.07)
+    clear = expit((pairs.rise + 0.5 * pairs.anchor_size[..., 2] + 0.1) / 0.12)
     lined_up = np.maximum(pairs.covered[..., :2], pairs.swapped().covered[..., :2]).mean(-1)
-    return higher * clear * _fading(pairs.floor_gap, 0.3) * (0.55 + 0.45 * lined_up)
+    return higher * clear * fading(pairs.floor_gap, 0.3) * (0.55 + 0.45 * lined_up)
 
 
 def _under(pairs: Pairs) -> np.ndarray:
     """Below, or tucked within the anchor's footprint, as a bin is in a desk's box."""
     headroom = (pairs.anchor_size[..., 2] - pairs.size[..., 2]) / 2 - pairs.offset[..., 2]
-    tucked = sigmoid((headroom - 0.05) / 0.08) * sigmoid(-pairs.offset[..., 2] / 0.05)
-    tucked = tucked * sigmoid((pairs.covered[..., :2].prod(-1) - 0.35) / 0.1)
-    return np.maximum(tucked, _above(pairs.swapped()) * _fading(pairs.floor_gap, 0.4))
+    tucked = expit((headroom - 0.05) / 0.08) * expit(-pairs.offset[..., 2] / 0.05)
+    tucked = tucked * expit((pairs.covered[..., :2].prod(-1) - 0.35) / 0.1)
+    return np.maximum(tucked, _above(pairs.swapped()) * fading(pairs.floor_gap, 0.4))
 
 
 def _on(pairs: Pairs) -> np.ndarray:
     """Resting on the anchor, whose box may rise past its surface as a couch's does; or hung on an upright, flat one."""
     height = pairs.anchor_size[..., 2]
-    over = sigmoid((pairs.covered[..., :2].prod(-1) - 0.35) / 0.1)
-    raised = sigmoid((pairs.rise + 0.8 * height + 0.15 * (height < 0.4)) / 0.06)
-    resting = (
-        over * raised * sigmoid((0.2 - pairs.rise) / 0.05) * sigmoid((pairs.offset[..., 2] + 0.25 * height) / 0.05)
-    )
+    over = expit((pairs.covered[..., :2].prod(-1) - 0.35) / 0.1)
+    raised = expit((pairs.rise + 0.8 * height + 0.15 * (height < 0.4)) / 0.06)
+    resting = over * raised * expit((0.2 - pairs.rise) / 0.05) * expit((pairs.offset[..., 2] + 0.25 * height) / 0.05)
     footprint = pairs.anchor_size[..., :2]
-    upright = sigmoid((height / (footprint.min(-1) + 0.05) - 3) / 0.5) * sigmoid((height - 0.9) / 0.15)
-    smaller = sigmoid((footprint.max(-1) - 0.7 * pairs.size[..., :2].max(-1)) / 0.1)
-    return np.maximum(resting, upright * smaller * _fading(pairs.gap, 0.15) * pairs.covered[..., :2].max(-1))
+    upright = expit((height / (footprint.min(-1) + 0.05) - 3) / 0.5) * expit((height - 0.9) / 0.15)
+    smaller = expit((footprint.max(-1) - 0.7 * pairs.size[..., :2].max(-1)) / 0.1)
+    return np.maximum(resting, upright * smaller * fading(pairs.gap, 0.15) * pairs.covered[..., :2].max(-1))
 
 
 def _inside(pairs: Pairs) -> np.ndarray:
-    return sigmoid((pairs.covered.prod(-1) - 0.45) / 0.13)
+    return expit((pairs.covered.prod(-1) - 0.45) / 0.13)
 
 
 def _between(pairs: Pairs) -> np.ndarray:
     width, length = pairs.anchor_size[..., 0], pairs.anchor_size[..., 1]
-    within = sigmoid((0.42 * length - np.abs(pairs.offset[..., 1])) / (0.04 * length + 0.02))
+    within = expit((0.42 * length - np.abs(pairs.offset[..., 1])) / (0.04 * length + 0.02))
     astray = np.abs(pairs.offset[..., 0])
     astray = (astray - (width + pairs.seen(pairs.size)[..., 0]) / 3).clip(0) + 0.2 * astray
-    return within * _fading(astray, 0.45) * _fading(length, 8) * sigmoid((length - 0.2) / 0.05)
+    return within * fading(astray, 0.45) * fading(length, 8) * expit((length - 0.2) / 0.05)
 
 
 def _facing(pairs: Pairs) -> np.ndarray:
     """Where the target's front is unknown, nothing speaks for or against."""
     cosine = (unit((pairs.anchor_center - pairs.center)[..., :2]) * pairs.front).sum(-1)
-    return np.where(np.abs(pairs.front).sum(-1) > 0, sigmoid((cosine - 0.6) / 0.12), 0.45) * _fading(pairs.gap, 6)
+    return np.where(np.abs(pairs.front).sum(-1) > 0, expit((cosine - 0.6) / 0.12), 0.45) * fading(pairs.gap, 6)
 
 
 def _across(pairs: Pairs) -> np.ndarray:
     ahead = -pairs.offset[..., 1]
     astray = np.abs(pairs.offset[..., 0]) / (ahead.clip(0) + 0.3)
-    return sigmoid((ahead - 0.7) / 0.2) * sigmoid((pairs.floor_gap - 0.4) / 0.15) * _fading(astray, 0.5)
+    return expit((ahead - 0.7) / 0.2) * expit((pairs.floor_gap - 0.4) / 0.15) * fading(astray, 0.5)
 
 
-_DEGREES: dict[str, Callable[[Pairs], np.ndarray]] = {
-    "left_of": lambda pairs: _toward(pairs, 0, -1),
-    "right_of": lambda pairs: _toward(pairs, 0, 1),
-    "front_of": lambda pairs: _toward(pairs, 1, -1),
-    "behind": lambda pairs: _toward(pairs, 1, 1),
-    "above": _above,
-    "on": _on,
-    "under": _under,
-    "below": lambda pairs: _above(pairs.swapped()),
-    "inside": _inside,
-    "between": _between,
-    # One pair shows only that an anchor is close and level with the target; it takes several to surround it.
-    "surrounded_by": lambda pairs: (
-        _fading(pairs.gap, 0.5) * sigmoid(pairs.shared[..., 2] / 0.08) * (1 - _inside(pairs))
-    ),
-    "proximity": lambda pairs: _fading(pairs.distance, 0.8),
-    "supporting": lambda pairs: _on(pairs.swapped()),
-    "containing": lambda pairs: _inside(pairs.swapped()),
-    "against": lambda pairs: _fading(pairs.gap, 0.25),
-    "facing": _facing,
-    "across": _across,
-}
+def _surrounded_by(pairs: Pairs) -> np.ndarray:
+    """One pair shows only that an anchor is close and level with the target; it takes several to surround it."""
+    return fading(pairs.gap, 0.5) * expit(pairs.shared[..., 2] / 0.08) * (1 - _inside(pairs))
 
 
-def degree(relation: str, pairs: Pairs) -> np.ndarray:
-    """How far a pair relation holds, from 0 to 1. "between" takes `Pairs.spanning`."""
-    return _DEGREES[relation](pairs)
+def _core(name: str, geometry: Callable[[Pairs], np.ndarray], **facts: Any) -> None:
+    register_relation(name, "pair", geometry, core=name, **facts)
 
 
-def place_degree(place: str, layout: Layout) -> np.ndarray:
-    """[N] how far each object is in a corner, or in the middle, of the room."""
-    if place == "corner":
-        return _fading(np.linalg.norm(layout.wall_gaps, axis=1), 0.6)
-    return _fading(np.linalg.norm(layout.centers[:, :2] / layout.reach, axis=1), 0.45)
+def _side(name: str, axis: int, sign: int, **facts: Any) -> None:
+    _core(name, partial(_toward, axis=axis, sign=sign), view_dependent=True, **facts)
 
 
-def area_degree(area: str, layout: Layout, rows: np.ndarray) -> np.ndarray | None:
-    """[R] how far each stands among the things of a kind of room (`lexicon.area_of`); None where there are none."""
-    marks = np.array([belonging(label, area) for label in layout.labels]) ** 2
-    if marks.max() < 0.3:
-        return None
-    near = _fading(Pairs.of(layout, rows[:, None], np.flatnonzero(marks)).distance, 0.8)
-    return np.tanh(near @ marks[marks > 0] / 2)
+_side("left_of", 0, -1, inverse="right_of", without_anchor="leftmost")
+_side("right_of", 0, 1, inverse="left_of", without_anchor="rightmost")
+_side("front_of", 1, -1, inverse="behind", without_anchor="frontmost", words="in front of")
+_side("behind", 1, 1, inverse="front_of", without_anchor="backmost")
+_core("above", _above, inverse="below", without_anchor="highest")
+_core("on", _on, inverse="supporting")
+_core("under", _under, inverse="above", without_anchor="lowest")
+_core("below", lambda pairs: _above(pairs.swapped()), inverse="above", without_anchor="lowest")
+_core("inside", _inside, inverse="containing")
+_core("between", _between, without_anchor="middle")
+_core("surrounded_by", _surrounded_by)
+_core("proximity", lambda pairs: fading(pairs.distance, 0.8), inverse="proximity", words="near")
+register_relation("supporting", "pair", lambda pairs: _on(pairs.swapped()), inverse="on", core="under")
+register_relation("containing", "pair", lambda pairs: _inside(pairs.swapped()), inverse="inside")
+register_relation("against", "pair", lambda pairs: fading(pairs.gap, 0.25), inverse="against", core="proximity")
+register_relation("facing", "pair", _facing)
+register_relation("across", "pair", _across, inverse="across", words="across from")
+
+# Orderings
 
 
-def measure(ordering: str, layout: Layout, rows: np.ndarray, weights: np.ndarray, sight: np.ndarray) -> np.ndarray:
-    """[R] a value that is greatest for the first of `rows` in an ordering that takes no anchor.
+@dataclass(frozen=True)
+class Group:
+    """The R candidates that an ordering compares.
 
-    A difference of 1 is just noticeable. `weights` [R] says how far each row belongs to the group being compared.
+    Attributes:
+        membership: [R] how far each belongs to the group.
+        view_direction: [2] in which the group is looked at.
+        distances: [R] from the ordering's anchor, where it needs one.
     """
-    centers, sizes = layout.centers[rows], layout.own_sizes[rows] + 0.05
-    if ordering in SIDES:
-        right = np.array([sight[1], -sight[0]])
-        return centers[:, :2] @ dict(zip(SIDES, (-right, right, -sight, sight), strict=True))[ordering] / 0.1
-    if ordering in ("middle", "end"):
-        apart = np.linalg.norm(centers - weights @ centers / max(weights.sum(), 1e-9), axis=1)
-        return apart / (0.12 if ordering == "end" else -0.12)
-    if ordering == "alone":
-        apart = cdist(centers, centers) + 10 * (np.eye(len(rows)) + (weights < 0.3))
-        return apart.min(axis=1) / 0.25
-    if ordering in ("highest", "lowest"):
-        return centers[:, 2] / (0.06 if ordering == "highest" else -0.06)
-    if ordering in ("largest", "smallest"):
-        # By surface and not by volume, since the thickness of a flat thing is mostly noise.
-        return np.log((sizes * np.roll(sizes, 1, axis=1)).sum(axis=1)) / (0.12 if ordering == "largest" else -0.12)
-    if ordering == "longest":
-        return np.log(sizes.max(axis=1)) / 0.08
-    if ordering == "tallest":
-        return np.log(sizes[:, 2]) / 0.08
-    # "Short" is said of height and of length.
-    return (np.log(sizes[:, 2]) + 0.5 * np.log(sizes.max(axis=1))) / -0.1
+
+    room: CanonicalScene
+    rows: np.ndarray
+    membership: np.ndarray
+    view_direction: np.ndarray
+    distances: np.ndarray | None = None
+
+    @property
+    def centers(self) -> np.ndarray:
+        return self.room.centers[self.rows]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """With a margin, so that a flat thing's logarithm is not ruled by noise."""
+        return self.room.own_sizes[self.rows] + 0.05
 
 
 def distance_measure(ordering: str, distance: np.ndarray) -> np.ndarray:
-    """As `measure`, for "closest" and "farthest", from `Pairs.distance`."""
+    """The values of "closest" or "farthest", from `Pairs.distance`."""
     return np.log(distance + 0.7) / (0.05 if ordering == "farthest" else -0.05)
+
+
+def _rightward(group: Group) -> np.ndarray:
+    return group.centers[:, :2] @ (group.view_direction[::-1] * (1, -1)) / 0.1
+
+
+def _onward(group: Group) -> np.ndarray:
+    return group.centers[:, :2] @ group.view_direction / 0.1
+
+
+def _outward(group: Group) -> np.ndarray:
+    middle = group.membership @ group.centers / max(group.membership.sum(), 1e-9)
+    return np.linalg.norm(group.centers - middle, axis=1) / 0.12
+
+
+def _upward(group: Group) -> np.ndarray:
+    return group.centers[:, 2] / 0.06
+
+
+def _largeness(group: Group) -> np.ndarray:
+    """By surface and not by volume, since the thickness of a flat thing is mostly noise."""
+    return np.log((group.sizes * np.roll(group.sizes, 1, axis=1)).sum(axis=1)) / 0.12
+
+
+def _shortness(group: Group) -> np.ndarray:
+    """It is said of height and of length."""
+    return (np.log(group.sizes[:, 2]) + 0.5 * np.log(group.sizes.max(axis=1))) / -0.1
+
+
+def _isolation(group: Group) -> np.ndarray:
+    no_neighbor = np.eye(len(group.rows)) + (group.membership < 0.3)
+    return (cdist(group.centers, group.centers) + 10 * no_neighbor).min(axis=1) / 0.25
+
+
+def _ordering(name: str, geometry: Callable[[Group], np.ndarray], sign: int = 1, **facts: Any) -> None:
+    register_relation(name, "ordering", lambda group: sign * geometry(group), **facts)
+
+
+def _nearness(group: Group) -> np.ndarray:
+    assert group.distances is not None
+    return distance_measure("closest", group.distances)
+
+
+_ordering("closest", _nearness, needs_anchor=True, words="closest to", core="proximity")
+_ordering("farthest", _nearness, -1, needs_anchor=True, words="farthest from")
+_ordering("leftmost", _rightward, -1, takes_anchor=True, view_dependent=True)
+_ordering("rightmost", _rightward, takes_anchor=True, view_dependent=True)
+_ordering("frontmost", _onward, -1, view_dependent=True)
+_ordering("backmost", _onward, view_dependent=True)
+_ordering("middle", _outward, -1, takes_anchor=True, words="in the middle")
+_ordering("end", _outward, takes_anchor=True, words="at the end")
+_ordering("highest", _upward, takes_anchor=True)
+_ordering("lowest", _upward, -1, takes_anchor=True)
+_ordering("largest", _largeness)
+_ordering("smallest", _largeness, -1)
+_ordering("tallest", lambda group: np.log(group.sizes[:, 2]) / 0.08)
+_ordering("shortest", _shortness)
+_ordering("longest", lambda group: np.log(group.sizes.max(axis=1)) / 0.08)
+_ordering("alone", _isolation, words="by itself")
+
+
+def measure(ordering: str, *group: Any) -> np.ndarray:
+    """[R] an ordering's values, for the fields of a `Group`."""
+    return RELATIONS[ordering].geometry(Group(*group))
 
 
 def rank_probability(values: np.ndarray, weights: np.ndarray, rank: int = 1) -> np.ndarray:
@@ -330,7 +286,7 @@ def rank_probability(values: np.ndarray, weights: np.ndarray, rank: int = 1) -> 
     A rival counts with the chance `weights` [..., R] that it belongs to the group.
     """
     count = values.shape[-1]
-    ahead = sigmoid(values[..., None, :] - values[..., :, None]) * weights[..., None, :] * (1 - np.eye(count))
+    ahead = expit(values[..., None, :] - values[..., :, None]) * weights[..., None, :] * (1 - np.eye(count))
     if rank == 1:
         return (1 - ahead).prod(axis=-1)
     exactly = np.zeros((rank, *ahead.shape[:-1]))
@@ -341,16 +297,50 @@ def rank_probability(values: np.ndarray, weights: np.ndarray, rank: int = 1) -> 
     return exactly[-1]
 
 
-def stated_sight(view: str, layout: Layout, anchor: np.ndarray, subject: np.ndarray) -> np.ndarray:
-    """[2] where a speaker looks who places themselves by one of `VIEWS`.
+# Places
+
+
+def _in_corner(room: CanonicalScene) -> np.ndarray:
+    return fading(np.linalg.norm(room.wall_gaps, axis=1), 0.6)
+
+
+def _in_center(room: CanonicalScene) -> np.ndarray:
+    return fading(np.linalg.norm(room.centers[:, :2] / room.reach, axis=1), 0.45)
+
+
+register_relation("corner", "place", _in_corner, words="in a corner")
+register_relation("center", "place", _in_center, words="in the middle of the room")
+
+
+def place_degree(place: str, room: CanonicalScene) -> np.ndarray:
+    """[N] how far each object is in such a place."""
+    return RELATIONS[place].geometry(room)
+
+
+# Views: the speaker faces the anchor, is at it, has their back to it, or has it on one side.
+
+register_relation("view_facing", "view", lambda toward, away: toward)
+register_relation("view_from", "view", lambda toward, away: unit(away - toward))
+register_relation("view_back_to", "view", lambda toward, away: -toward)
+register_relation("view_left", "view", lambda toward, away: toward[::-1] * (1, -1))
+register_relation("view_right", "view", lambda toward, away: toward[::-1] * (-1, 1))
+
+
+def stated_view_direction(view: str, room: CanonicalScene, anchor: np.ndarray, subject: np.ndarray) -> np.ndarray:
+    """[2] where a speaker looks who places themselves by a view.
 
     `anchor` and `subject` [N] weigh the objects that they place themselves by, and those that they speak of.
     """
-    toward = layout.group_sight(anchor) if (anchor > 0.5).sum() > 1 else layout.sights[anchor.argmax()]
-    if view == "view_facing":
-        return toward
-    if view == "view_from":
-        place, looked_at = (weights @ layout.centers[:, :2] / max(weights.sum(), 1e-9) for weights in (anchor, subject))
-        return unit(unit(looked_at - place) * min(1.0, float(np.linalg.norm(looked_at - place)) / 2) - toward)
-    right = np.array([toward[1], -toward[0]])
-    return {"view_back_to": -toward, "view_left": right, "view_right": -right}[view]
+    toward = room.group_view_direction(anchor) if (anchor > 0.5).sum() > 1 else room.view_directions[anchor.argmax()]
+    place, looked_at = (weights @ room.centers[:, :2] / max(weights.sum(), 1e-9) for weights in (anchor, subject))
+    away = unit(looked_at - place) * min(1.0, float(np.linalg.norm(looked_at - place)) / 2)
+    return RELATIONS[view].geometry(toward, away)
+
+
+# The built-in relations by their traits, for the models and the generator, which are fixed when they are built.
+PAIR_RELATIONS, ORDERINGS, PLACES, VIEWS = map(relation_names, ("pair", "ordering", "place", "view"))  # type: ignore[arg-type]
+VIEW_DEPENDENT = tuple(name for name, each in RELATIONS.items() if each.view_dependent)
+SIDES = tuple(name for name in VIEW_DEPENDENT if name in ORDERINGS)
+INVERSE = {name: each.inverse for name, each in RELATIONS.items() if each.inverse}
+TO_CORE = {name: each.core for name, each in RELATIONS.items() if each.core}
+CORE_RELATIONS = tuple(name for name, core in TO_CORE.items() if name == core)

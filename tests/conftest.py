@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 import quatrope
 from quatrope.cli import main
-from quatrope.generator import generate
+from quatrope.hub_datasets.synthetic import generate
 
 ROOT = Path(__file__).parent.parent
 CHAT = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>assistant\n"

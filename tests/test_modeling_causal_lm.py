@@ -5,7 +5,8 @@ from transformers import AutoModelForCausalLM
 
 import quatrope
 from quatrope import InputError, QuatRoPEForCausalLM
-from quatrope.processing import IGNORED, Role
+from quatrope.processing import IGNORED
+from quatrope.select.roles import Role
 
 BACKBONES = [
     ("llama", {"num_key_value_heads": 4, "tie_word_embeddings": True}),

@@ -6,7 +6,7 @@ from transformers import AutoModel, Trainer, TrainingArguments
 
 from quatrope import GroundingCollator, InputError, QuatRoPEForGrounding, QuatRoPEModel
 from quatrope.configuration import ENCODINGS
-from quatrope.igre import IGRE, keep_igre
+from quatrope.select.igre import IGRE, keep_igre
 
 TEXT = "the chair closest to the window"
 

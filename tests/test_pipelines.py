@@ -10,8 +10,8 @@ import transformers
 
 import quatrope
 from quatrope import InputError, read_queries
-from quatrope.hardware import answering_dtype, fast_dtype
 from quatrope.training.examples import turned
+from quatrope.utils.hardware import answering_dtype, fast_dtype
 
 
 @pytest.mark.parametrize("verify", [True, False])
@@ -51,8 +51,11 @@ def test_scores_do_not_depend_on_how_a_room_is_turned(pipe, samples, angle):
     for sample in samples[::3]:
         scene = replace(sample.scene, objects=[replace(item, yaw=item.yaw or 0.0) for item in sample.scene.objects])
         before, after = (
-            {each["id"]: each["score"] for each in pipe(room, sample.query.text, viewpoint=eye)["candidates"]}
-            for room, eye in ((scene, sample.query.viewpoint), turned(scene, sample.query.viewpoint, angle))
+            {
+                each["id"]: each["score"]
+                for each in pipe(room, sample.query.text, viewpoint=viewer_position)["candidates"]
+            }
+            for room, viewer_position in ((scene, sample.query.viewpoint), turned(scene, sample.query.viewpoint, angle))
         )
         assert after == pytest.approx(before, abs=1e-3)
 
@@ -139,4 +142,4 @@ def test_wrong_calls(pipe, room):
 def test_precision_follows_the_hardware(pipe):
     assert pipe.model.dtype == torch.float32
     assert answering_dtype("cpu", 7_000_000_000) == fast_dtype("cpu")
-    assert (fast_dtype("cpu") == torch.bfloat16) == torch.cpu._is_avx512_bf16_supported()
+    assert (fast_dtype("cpu") == torch.bfloat16) == bool(torch.cpu.get_capabilities().get("avx512_bf16"))

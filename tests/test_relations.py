@@ -4,19 +4,24 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from quatrope import Scene, Viewpoint
-from quatrope.colors import sigmoid
-from quatrope.generator.samples import furnished
-from quatrope.lexicon import ALIKE, BROADER, SYNONYM, catalog, match, normalize, plural
-from quatrope.relations import INVERSE, PAIR_RELATIONS, Pairs, degree, rank_probability
-from quatrope.scenes.layout import Layout
+from quatrope.hub_datasets.synthetic.samples import furnished
+from quatrope.language.names import ALIKE, BROADER, SYNONYM, match
+from quatrope.relations import INVERSE, PAIR_RELATIONS, degree, rank_probability
+from quatrope.scenes.canonical import CanonicalScene
+from quatrope.scenes.catalog import catalog, normalize, plural
+from quatrope.scenes.pairs import Pairs
 
 
 def holds(room, relation, target, anchor, viewpoint=None):
     scene = Scene.from_dict(room)
     return (
-        degree(relation, Pairs.of(Layout(scene, viewpoint), np.array(scene.row(target)), np.array(scene.row(anchor))))
+        degree(
+            relation,
+            Pairs.of(CanonicalScene(scene, viewpoint), np.array(scene.row(target)), np.array(scene.row(anchor))),
+        )
         > 0.4
     )
 
@@ -58,7 +63,7 @@ def test_degrees_are_bounded_and_inverses_agree(seed):
 @given(st.lists(st.tuples(st.floats(-5, 5), st.floats(0, 1)), min_size=2, max_size=5), st.integers(1, 3))
 def test_rank_probability_agrees_with_counting_every_case(rows, rank):
     values, weights = np.array(rows).T
-    ahead = sigmoid(values[1:] - values[0]) * weights[1:]
+    ahead = expit(values[1:] - values[0]) * weights[1:]
     cases = itertools.product((0, 1), repeat=len(ahead))
     expected = sum(np.where(case, ahead, 1 - ahead).prod() for case in cases if sum(case) == rank - 1)
     assert rank_probability(values, weights, rank)[0] == pytest.approx(expected)

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .arguments import build_parser
 
 

@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from ..answers import explain
-from ..errors import InputError
 from ..hub_datasets.sources import Joiner, placed_queries
-from ..scenes import Query, Scene, Viewpoint, read_scene, read_scenes
+from ..reading import read_scene, read_scenes
+from ..scenes import Query, Scene, Viewpoint
 from ..scenes.queries import check_text
-from ..writing import atomic_file
+from ..utils.errors import InputError
+from ..utils.writing import atomic_file
 from .reading import reading_options, report_frame
 
 
 def _pipeline(options: Namespace) -> Any:
-    from ..auto import register
     from ..pipelines import pipeline
 
-    register()
     return pipeline(options.model, device=options.device)
 
 
@@ -100,7 +99,7 @@ def predict(options: Namespace) -> None:
     _keep_inputs(options.out, options.queries, *options.scenes)
     scenes = read_scenes(options.scenes, **reading_options(options))
     rows, count, _ = _checked_rows(options, scenes, lambda place, query: None, check_objects=False)
-    from ..evaluation import run
+    from ..metrics.evaluation import run
 
     with atomic_file(options.out) as file:
         for (_, query), answer in run(_pipeline(options), rows(), count, verify=options.verify, top_k=options.top_k):
@@ -123,7 +122,7 @@ def evaluate(options: Namespace) -> None:
             raise InputError(f"{lacking['target_ids']}: the row has no target_ids, so it cannot be scored")
 
     rows, count, skipped = _checked_rows(options, truth if options.true_scenes else scenes, check, check_objects=True)
-    from .. import evaluation
+    from ..metrics import evaluation
 
     pipe = _pipeline(options)
     replies = "answers" not in lacking and (pipe.model.generative or "target_ids" in lacking)
@@ -134,7 +133,7 @@ def evaluate(options: Namespace) -> None:
 
 
 def _default_parser(text: str) -> Any:
-    from ..parsing.parser import parse
+    from ..language.parser import parse
 
     return parse(text)
 
@@ -144,7 +143,7 @@ def _span_parser(options: Namespace) -> Any:
         return _default_parser
     if not (options.llm_url and options.llm_model):
         raise InputError("--llm-url and --llm-model go together")
-    from ..parsing.llm import LLMParser
+    from ..language.llm import LLMParser
 
     return LLMParser(
         options.llm_url, options.llm_model, options.llm_cache or f"{Path(options.out).resolve()}.parses.sqlite"
@@ -172,7 +171,7 @@ def dataset(options: Namespace) -> None:
         print(title, *(f"  {count:>8,}  {name}" for name, count in table.items()), sep="\n")
     print(f"wrote {options.out}")
     if options.push_to_hub:
-        from ..hub import push_folder
+        from ..utils.hub import push_folder
 
         private = build.restricted if options.private is None else options.private
         files = [name.as_posix() for name in writing.built_files(Path(options.out))]
@@ -180,7 +179,7 @@ def dataset(options: Namespace) -> None:
 
 
 def convert(options: Namespace) -> None:
-    from ..official.checkpoint import convert_checkpoint
+    from ..select.official.checkpoint import convert_checkpoint
 
     convert_checkpoint(
         options.checkpoint, options.backbone, options.prompts, options.out, options.layout, options.neighbors

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ..errors import InputError
-from ..lexicon import BROADER, UNNAMED, match, mentions, normalize
-from ..parsing.tree import Parse
+from ..language.names import BROADER, match, mentions
+from ..language.tree import Parse
 from ..scenes import Query, Scene
-from ..scenes.files import PathLike
+from ..scenes.catalog import UNNAMED, normalize
+from ..utils.errors import InputError
+from ..utils.files import PathLike
 from .schema import CORE
 from .sources import Joiner, placed_queries
 from .writing import Build

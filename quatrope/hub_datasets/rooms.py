@@ -4,9 +4,9 @@ from typing import Any
 
 from tqdm.auto import trange
 
-from ..generator import generate
 from ..scenes import Scene
 from .schema import CORE, VIEWPOINT, query_row
+from .synthetic import generate
 from .writing import Build
 
 COLUMNS = CORE | {"anchor_ids": ["id"], "relation": "string", "viewpoint": VIEWPOINT}

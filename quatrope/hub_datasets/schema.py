@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..scenes import Query
-from ..scenes.files import PathLike
+from ..utils.files import PathLike
 from .sources import read_queries
 
 if TYPE_CHECKING:

@@ -12,13 +12,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, located
 from ..scenes import Query, Scene
-from ..scenes.cells import are_degrees, cell_id, is_blank, unpacked
-from ..scenes.columns import Columns, column_name, list_names
-from ..scenes.files import PathLike, json_records
+from ..scenes.formats.fields.cells import are_degrees, cell_id, is_blank, unpacked
+from ..scenes.formats.fields.columns import Columns, column_name, list_names
+from ..scenes.formats.tables import TABLES, table_rows
 from ..scenes.scene import ObjectId, to_id, to_number, to_record
-from ..scenes.tables import TABLES, table_rows
+from ..utils.errors import InputError, located
+from ..utils.files import PathLike, json_records
 
 Row = dict[str, Any]
 Placed = Iterator[tuple[str, Any]]

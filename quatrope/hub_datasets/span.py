@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..lexicon import match, normalize
-from ..parsing.tree import Parse, Relation
-from ..relations import INVERSE, TO_CORE, VIEW_DEPENDENT, Pairs, degree
+from ..language.names import match
+from ..language.tree import Parse, Relation
+from ..relations import INVERSE, TO_CORE, VIEW_DEPENDENT, degree, describe
 from ..scenes import Query, Scene
-from ..scenes.files import PathLike
-from ..scenes.layout import Layout
+from ..scenes.canonical import CanonicalScene
+from ..scenes.catalog import normalize
+from ..scenes.pairs import Pairs
 from ..scenes.scene import room_of
-from ..verification.evidence import Examiner, by_geometry
-from ..verification.wording import describe, phrase
+from ..utils.files import PathLike
+from ..verify.constraints import ConstraintScorer, by_geometry
+from ..verify.explanation import phrase
 from .schema import CORE
 from .sources import Joiner, placed_queries
 from .writing import Build
@@ -51,26 +53,26 @@ class Anchoring:
     method: str
 
 
-def examiner_of(layout: Layout, parse: Parse, target: int) -> Examiner:
+def scorer_for_target(room: CanonicalScene, parse: Parse, target: int) -> ConstraintScorer:
     """For a sentence whose target is known. It needs no weights."""
-    examiner = Examiner(layout, by_geometry, 10, parse.view)
-    examiner.look(np.eye(1, len(layout), target)[0])
-    return examiner
+    scorer = ConstraintScorer(room, by_geometry, 10, parse.view)
+    scorer.look(np.eye(1, len(room), target)[0])
+    return scorer
 
 
-def find_anchors(examiner: Examiner, target: int, relation: Relation) -> Anchoring | None:
+def find_anchors(scorer: ConstraintScorer, target: int, relation: Relation) -> Anchoring | None:
     """Which of the objects that bear the anchor's name stands in the inverse relation to the known target.
 
     The confidence is the winner's share among its rivals, lowered where its name or its geometry fits badly.
     """
-    layout, kind = examiner.layout, TO_CORE.get(relation.type, "proximity")
+    room, kind = scorer.room, TO_CORE.get(relation.type, "proximity")
     phrases = [relation.anchors[0], relation.anchors[-1]] if kind == "between" else relation.anchors[:1]
     priors = []
     for entity in phrases:
-        prior = examiner.resolve(entity)
+        prior = scorer.resolve(entity)
         if prior is None or not np.delete(prior, target).any():
             return None
-        priors.append(prior * (np.arange(len(layout)) != target))
+        priors.append(prior * (np.arange(len(room)) != target))
     choices = [np.flatnonzero(prior > 0.02 * prior.max()) for prior in priors]
     own = np.array(target)
     if kind == "between":
@@ -78,23 +80,23 @@ def find_anchors(examiner: Examiner, target: int, relation: Relation) -> Anchori
         # Two of a kind make one pair, not two.
         keep = first < second if phrases[0].name == phrases[1].name else first != second
         options = np.column_stack([first[keep], second[keep]])
-        truth = degree(kind, Pairs.spanning(layout, own, *options.T))
+        truth = degree(kind, Pairs.spanning(room, own, *options.T))
     else:
-        options, sight = choices[0][:, None], examiner.sight if kind in VIEW_DEPENDENT else None
+        options, view_direction = choices[0][:, None], scorer.view_direction if kind in VIEW_DEPENDENT else None
         if relation.converse and kind in VIEW_DEPENDENT:
-            truth = degree(INVERSE[kind], Pairs.of(layout, choices[0], own, sight))
+            truth = degree(INVERSE[kind], Pairs.of(room, choices[0], own, view_direction))
         elif relation.type in ("closest", "farthest"):
             truth = np.ones(len(options))  # true at any distance
         else:
-            truth = degree(relation.type, Pairs.of(layout, own, choices[0], sight))
+            truth = degree(relation.type, Pairs.of(room, own, choices[0], view_direction))
     if not len(options):
         return None
-    nearness = degree("proximity", Pairs.of(layout, own, options)).mean(axis=1)
+    nearness = degree("proximity", Pairs.of(room, own, options)).mean(axis=1)
     # Once a relation holds well enough, the name counts for more than how well it holds.
     geometry = np.tanh(4 * truth + 0.05) ** 2 * (truth * nearness + 1e-4) ** 0.4
     weights = np.prod([prior[rows] for prior, rows in zip(priors, options.T, strict=True)], axis=0) ** 3 * geometry
     best = int(weights.argmax())
-    named = min(match(entity.name, layout.labels[row]) for entity, row in zip(phrases, options[best], strict=True))
+    named = min(match(entity.name, room.labels[row]) for entity, row in zip(phrases, options[best], strict=True))
     holds = min(1.0, 0.3 + 3.5 * truth[best])
     confidence = float(weights[best] / weights.sum() * named * holds)
     return Anchoring(options[best].tolist(), confidence, "only_instance" if len(options) == 1 else "inverse_query")
@@ -127,34 +129,34 @@ class SpanBuilder:
     ) -> None:
         self.scenes, self.min_confidence = scenes, min_confidence
         self.parser = lru_cache(maxsize=4096)(parser)
-        self.layout = lru_cache(maxsize=256)(lambda scene_id, viewpoint: Layout(scenes[scene_id], viewpoint))
+        self.room = lru_cache(maxsize=256)(lambda scene_id, viewpoint: CanonicalScene(scenes[scene_id], viewpoint))
         self.stages: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()
 
     def rows(self, query: Query, source: str) -> Iterator[dict[str, Any]]:
-        layout = self.layout(query.scene_id, query.viewpoint)
+        room = self.room(query.scene_id, query.viewpoint)
         for text, target_ids in _statements(query):
             self.stages["sentences"] += 1
-            if not target_ids or any(each not in layout.scene for each in target_ids):
+            if not target_ids or any(each not in room.scene for each in target_ids):
                 self.dropped["sentence: object missing" if target_ids else "sentence: no target"] += 1
                 continue
             parse = self.parser(text)
             relations = [each for each in parse.target.relations if each.anchors] if parse.target else []
             if not relations:
                 self.dropped["sentence: no relation to an anchor" if parse.target else "sentence: not parsed"] += 1
-            for target in map(layout.scene.row, target_ids):
-                examiner = examiner_of(layout, parse, target)
+            for target in map(room.scene.row, target_ids):
+                scorer = scorer_for_target(room, parse, target)
                 for relation in relations:
-                    if row := self._row(examiner, target, relation):
+                    if row := self._row(scorer, target, relation):
                         yield row | {"source": source, "scene_id": query.scene_id, "text": text}
 
-    def _row(self, examiner: Examiner, target: int, relation: Relation) -> dict[str, Any] | None:
+    def _row(self, scorer: ConstraintScorer, target: int, relation: Relation) -> dict[str, Any] | None:
         self.stages["relations found"] += 1
         if relation.negated or relation.type not in TO_CORE:
             self.dropped["relation: negated" if relation.negated else "relation: not one of the twelve"] += 1
             return None
         self.stages["mapped to the twelve"] += 1
-        found = find_anchors(examiner, target, relation)
+        found = find_anchors(scorer, target, relation)
         if found is None:
             self.dropped["relation: anchor not in the room"] += 1
             return None
@@ -163,7 +165,7 @@ class SpanBuilder:
             self.dropped["relation: low confidence"] += 1
             return None
         self.stages["kept"] += 1
-        objects = examiner.layout.scene.objects
+        objects = scorer.room.scene.objects
         return {
             "target_ids": [objects[target].id],
             "target_label": objects[target].label,

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..cards import as_text
-from ..errors import InputError
+from ..reading import BUILT_SCENES
 from ..scenes import Scene
-from ..scenes.files import PathLike
-from ..scenes.reading import BUILT_SCENES
-from ..writing import atomic_folder, is_empty
+from ..utils.cards import as_text
+from ..utils.errors import InputError
+from ..utils.files import PathLike
+from ..utils.writing import atomic_folder, is_empty
 from .schema import has_text_ids, typed
 
 REPORT = "build.json"

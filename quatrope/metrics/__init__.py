@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..errors import InputError
+from ..utils.errors import InputError
 
 METRICS = ("grounding", "ranking", "reranking", "exact_match")
 

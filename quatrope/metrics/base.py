@@ -6,7 +6,7 @@ from typing import Any
 import datasets
 import evaluate
 
-from ..errors import InputError
+from ..utils.errors import InputError
 
 
 def _as_json(value: Any) -> str:

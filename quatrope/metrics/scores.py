@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..errors import InputError
 from ..scenes.boxes import aligned_size, iou
+from ..utils.errors import InputError
 
 THRESHOLDS = (0.25, 0.5)
 CALIBRATION_BINS = 10

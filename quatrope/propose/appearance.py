@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from tqdm.auto import tqdm
 
-from ..image_text import BATCH, encode_images, image_tower, pool
+from ..language.image_text import BATCH, encode_images, image_tower, pool
 from ..scenes.scan import Photo
 from .rooms import Room
 from .views import MAP_SIZE, Album, Renderer, View

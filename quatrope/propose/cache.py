@@ -22,9 +22,9 @@ logger = logging.getLogger(__name__)
 SOURCES = (
     "propose/*.py",
     "scenes/**/*.py",
-    "image_text.py",
-    "lexicon.py",
-    "data/*",
+    "language/image_text.py",
+    "language/names.py",
+    "data/objects.txt",
     "weights/proposer/*",
     "weights/segmenter/*",
 )

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from ..scenes.layout import STRUCTURE
+from ..scenes.catalog import STRUCTURE
 from .grouping import merge_tree
 from .rooms import Room, default_segmenter
 from .segmenter import box_iou

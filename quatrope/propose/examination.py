@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from ..hub import BUNDLED
 from ..scenes.scan import Photo
+from ..utils.hub import BUNDLED
 from .appearance import VIEWS, embed_groups, room_size, take_views
 from .candidates import Groups, candidate_groups, choose, shape_signs
 from .naming import Vocabulary, context_terms, name_terms, vocabulary

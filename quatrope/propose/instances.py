@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array
 
-from ..image_text import image_tower
+from ..language.image_text import image_tower
 from ..scenes.scan import Photo
 from ..scenes.scene import Cloud
 from .appearance import embed_groups, take_views

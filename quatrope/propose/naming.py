@@ -8,10 +8,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from ..image_text import COSINE_SCALE, embed_name
-from ..lexicon import NARROWER, catalog, kind_of, match, normalize
+from ..language.image_text import COSINE_SCALE, embed_name
+from ..language.names import NARROWER, match
 from ..scenes.boxes import sorted_sides
-from ..scenes.layout import STRUCTURE
+from ..scenes.catalog import STRUCTURE, catalog, kind_of, normalize
 from .candidates import Groups
 from .rooms import default_segmenter
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..errors import InputError
-from ..image_text import image_tower
+from ..language.image_text import image_tower
 from ..scenes.boxes import bounding_box, turn
 from ..scenes.scan import Photo
 from ..scenes.scene import Cloud, SceneObject
+from ..utils.errors import InputError
 from .appearance import room_size
 from .candidates import choose
 from .examination import Examined, Weights, examine, fitted_weights, look_at, names_of, weighted

@@ -9,9 +9,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from ..errors import InputError
-from ..hub import BUNDLED
 from ..scenes.boxes import turn
+from ..utils.errors import InputError
+from ..utils.hub import BUNDLED
 from .grouping import Predictions, predict
 from .patches import Patches, describe_patches
 from .segmenter import Segmenter

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
 from ..scenes.boxes import robust_extent
+from ..scenes.frame_inference import TALLEST_ROOM
 from ..scenes.frames import Frame
-from ..scenes.inference import TALLEST_ROOM
 from ..scenes.scan import Scan
+from ..utils.errors import InputError
 from .candidates import structure_share
 from .examination import examine, fitted_weights
 from .naming import size_misfits, vocabulary

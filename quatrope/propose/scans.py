@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, located
-from ..lexicon import normalize
 from ..scenes.arrays import instance_members, objects_from_members, picture_cloud
 from ..scenes.boxes import robust_extent
+from ..scenes.catalog import normalize
 from ..scenes.formats.rgbd import scan_from_frames
 from ..scenes.formats.scans import read_scan
 from ..scenes.frames import Frame, FrameOptions, report_inferred
 from ..scenes.scan import Photo, Scan, check_point_count, to_array, to_rgb
 from ..scenes.scene import Cloud, ObjectId, Scene, SceneObject, to_label
+from ..utils.errors import InputError, located
 from .cache import cached_scene
 from .upright import find_frame
 
@@ -122,7 +122,7 @@ def scene_from_scan(
                 objects[row] = replace(objects[row], **fields)
     encoder = None
     if any(item.appearance for item in objects) and options.detector is None:
-        from ..image_text import ENCODER
+        from ..language.image_text import ENCODER
 
         encoder = ENCODER
     return Scene(scene_id, objects, frame, picture_cloud(cloud), encoder, keeps_frame=True)

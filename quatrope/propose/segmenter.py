@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from transformers.utils import ModelOutput
 
 from ..configuration import VersionedConfig
-from ..lexicon import catalog
-from ..saving import SavedModel
+from ..scenes.catalog import catalog
+from ..utils.saving import SavedModel
 from .graph import NEAR, PAIR_SIZE, PATCH_SIZE
 
 HEADS, KEY_SIZE = 4, 8

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..errors import InputError
 from ..scenes.boxes import robust_extent
+from ..scenes.frame_inference import TALLEST_ROOM
 from ..scenes.frames import UP_AXES, Frame
-from ..scenes.inference import TALLEST_ROOM
+from ..utils.errors import InputError
 
 MIN_POINTS = 1000
 SAMPLE_POINTS = 100_000

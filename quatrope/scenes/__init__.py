@@ -2,7 +2,6 @@
 
 from .arrays import scene_from_boxes
 from .queries import Query, Viewpoint
-from .reading import read_scene, read_scenes, to_scene
 from .scene import Cloud, Scene, SceneObject
 
 __all__ = [
@@ -11,8 +10,5 @@ __all__ = [
     "Scene",
     "SceneObject",
     "Viewpoint",
-    "read_scene",
-    "read_scenes",
     "scene_from_boxes",
-    "to_scene",
 ]

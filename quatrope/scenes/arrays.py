@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, located
+from ..utils.errors import InputError, located
 from .boxes import bounding_box
+from .frame_inference import infer_frame
+from .frame_tilt import own_sizes
 from .frames import Frame, FrameOptions, report_inferred
-from .inference import infer_frame
 from .scan import to_array
 from .scene import Cloud, ObjectId, Scene, SceneObject, check_object_count
-from .tilt import own_sizes
 
 PICTURE_POINTS = 60_000
 

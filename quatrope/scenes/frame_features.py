@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from ..lexicon import is_known, kind_of, normalize
 from .boxes import aligned_size
+from .catalog import is_known, kind_of, normalize
 from .frames import UP_AXES
 from .scene import SceneObject
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .boxes import turn
 
 logger = logging.getLogger(__name__)

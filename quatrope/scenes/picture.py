@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from .boxes import corners, heading
-from .layout import STRUCTURE
+from .catalog import STRUCTURE
 from .scene import Cloud, Scene, SceneObject
 
 SHOWN_CANDIDATES = 5

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .scene import ObjectId, Vector, to_id, to_number, to_record, to_vector
 
 MAX_TEXT_CHARACTERS = 1000

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..utils.errors import InputError
 
 MAX_POINTS = 20_000_000
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, located
+from ..utils.errors import InputError, located
 from .frames import Frame
 
 MAX_OBJECTS = 4000

@@ -8,13 +8,15 @@ from random import Random
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from ..answers import scores_by_row, softmax
-from ..evaluation import Row, run
+from ..answers import scores_by_row
+from ..metrics.evaluation import Row, run
 from ..pipelines import pipeline
-from ..scenes.layout import Layout
-from ..verification.candidates import Evidence
-from ..verification.verdict import fuse
+from ..scenes.canonical import CanonicalScene
+from ..verify.candidates import Evidence
+from ..verify.decision import fuse
+from ..verify.verification import constraint_scorer, score_candidates
 from .recipe import Recipe
 
 LEAST_ROWS = 200
@@ -26,8 +28,8 @@ def _fit(scores: Sequence[np.ndarray], targets: Sequence[int]) -> tuple[float, f
     """The lowest log loss, and the temperature that gives it. A floor keeps a few wrong labels from ruling it."""
 
     def loss(temperature: float) -> float:
-        chances = [softmax(each / temperature)[target] for each, target in zip(scores, targets, strict=True)]
-        return float(-np.log(np.add(chances, 0.01)).mean())
+        probs = [softmax(each / temperature)[target] for each, target in zip(scores, targets, strict=True)]
+        return float(-np.log(np.add(probs, 0.01)).mean())
 
     return min((loss(temperature), temperature) for temperature in TEMPERATURES)
 
@@ -55,14 +57,16 @@ def calibrate(folder: Path, rows: Sequence[Row]) -> dict[str, Any]:
 
     checked: list[tuple[np.ndarray, Evidence, int]] = []
     for (scene, query), each, target in zip(rows, logits, targets, strict=True):
-        layout, parse, chances = Layout(scene, query.viewpoint), pipe.parser(query.text), softmax(each / selector)
+        room, parse, probs = CanonicalScene(scene, query.viewpoint), pipe.parser(query.text), softmax(each / selector)
         if parse.target:
-            evidence = pipe.verifier.evidence(pipe.verifier.examiner(layout, parse), query.text, parse.target, chances)
-            checked.append((chances, evidence, target))
+            evidence = score_candidates(
+                pipe.verifier, constraint_scorer(pipe.verifier, room, parse), query.text, parse.target, probs
+            )
+            checked.append((probs, evidence, target))
     if len(checked) < LEAST_ROWS:
         return {}
     targets = [target for *_, target in checked]
-    fused = {alpha: [fuse(chances, evidence, alpha) for chances, evidence, _ in checked] for alpha in ALPHAS}
+    fused = {alpha: [fuse(probs, evidence, alpha) for probs, evidence, _ in checked] for alpha in ALPHAS}
     alpha = min(ALPHAS, key=lambda each: _fit(fused[each], targets))
     settings: dict[str, Any] = {"alpha": alpha, "score_temperature": _honest_temperature(fused[alpha], targets)}
 

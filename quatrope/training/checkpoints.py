@@ -21,8 +21,8 @@ from torch.distributed.checkpoint.state_dict import (
     set_optimizer_state_dict,
 )
 
-from ..errors import InputError
-from ..writing import atomic_folder
+from ..utils.errors import InputError
+from ..utils.writing import atomic_folder
 from .recipe import Recipe
 
 _WHOLE = StateDictOptions(full_state_dict=True, cpu_offload=True, ignore_frozen_params=True, strict=False)

@@ -11,13 +11,15 @@ import torch
 from torch import Tensor
 
 from ..answers import ID_TOKEN
-from ..errors import InputError
-from ..lexicon import BROADER, match, mentions
+from ..language.names import BROADER, match, mentions
 from ..processing import Encoded, QuatRoPEProcessor
-from ..scenes import Query, Scene, Viewpoint, to_scene
+from ..reading import to_scene
+from ..scenes import Query, Scene, Viewpoint
 from ..scenes.boxes import aligned_size, turn
+from ..scenes.canonical import CanonicalScene
+from ..scenes.catalog import STRUCTURE
 from ..scenes.frames import Frame
-from ..scenes.layout import STRUCTURE, Layout
+from ..utils.errors import InputError
 
 MIN_OBJECTS = 10
 ASKEW_SHARE = 0.1
@@ -69,12 +71,12 @@ def needed_ids(query: Query) -> list[Any]:
     return [*(query.target_ids or ()), *query.anchor_ids, *query.extra.get("mentioned_ids", ())]
 
 
-def rows_to_keep(layout: Layout, text: str, needed: list[int], count: int, rng: Random) -> np.ndarray:
+def rows_to_keep(room: CanonicalScene, text: str, needed: list[int], count: int, rng: Random) -> np.ndarray:
     """`needed`, their like, what the sentence names, and then others, in a random order."""
-    names = [name for name, _ in mentions(text.lower(), layout.labels)]
-    needed_labels = {layout.labels[row] for row in needed} - set(STRUCTURE)
-    fits = np.array([max((match(name, label) for name in names), default=0) for label in layout.labels])
-    priority = np.array([rng.random() + 1.5 * (label in needed_labels) for label in layout.labels])
+    names = [name for name, _ in mentions(text.lower(), room.labels)]
+    needed_labels = {room.labels[row] for row in needed} - set(STRUCTURE)
+    fits = np.array([max((match(name, label) for name in names), default=0) for label in room.labels])
+    priority = np.array([rng.random() + 1.5 * (label in needed_labels) for label in room.labels])
     priority += np.where(fits >= BROADER, 1.5, fits)
     priority[needed] = np.inf
     rows = np.argsort(-priority)[: max(count, len(set(needed)))].tolist()
@@ -94,17 +96,19 @@ def training_example(
     if answer and "prompt" in query.extra:
         query = replace(query, text=query.extra["prompt"])
     if rng is None or processor.settings["layout"] != "question_first":
-        return processor.encode(Layout(scene, query.viewpoint), query.text, target_ids, query.anchor_ids, answer)
+        return processor.encode(
+            CanonicalScene(scene, query.viewpoint), query.text, target_ids, query.anchor_ids, answer
+        )
 
     angle = rng.uniform(0, math.tau) if rng.random() < 0.08 else rng.randrange(4) * math.pi / 2
-    layout = Layout(*turned(roughened(scene, rng), query.viewpoint, angle), settled=False)
+    room = CanonicalScene(*turned(roughened(scene, rng), query.viewpoint, angle), settled=False)
     keep = None
     if max_tokens is not None:
         needed = [scene.row(each) for each in needed_ids(query)]
         needed += map(int, ID_TOKEN.findall(answer or ""))
         count = max(MIN_OBJECTS, max_tokens - len(processor.tokenizer.tokenize(" " + query.text.lower())) - 1)
-        keep = rows_to_keep(layout, query.text, needed, count, rng)
-    return processor.encode(layout, query.text, target_ids, query.anchor_ids, answer, keep)
+        keep = rows_to_keep(room, query.text, needed, count, rng)
+    return processor.encode(room, query.text, target_ids, query.anchor_ids, answer, keep)
 
 
 @dataclass

@@ -9,21 +9,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..backbone import is_backbone_weight
-from ..errors import InputError
-from ..evaluation import Row
-from ..generator import generate
-from ..generator.questions import captions, groundings, questions
-from ..hub import BUNDLED
-from ..igre import keep_igre
-from ..modeling_causal_lm import QuatRoPEForCausalLM
+from ..hub_datasets.synthetic import generate
+from ..hub_datasets.synthetic.questions import captions, groundings, questions
+from ..language.parser import Parser, default_parser
+from ..language.tagger import TaggerModel
+from ..metrics.evaluation import Row
 from ..modeling_gverifier import GVerifierModel
-from ..modeling_quatrope import QuatRoPEForGrounding
-from ..parsing.parser import Parser, default_parser
-from ..parsing.tagger import TaggerModel
+from ..modeling_quatrope import QuatRoPEForCausalLM, QuatRoPEForGrounding
 from ..pipelines import own_part
 from ..processing import IGNORED, Encoded
-from ..scenes.layout import Layout
+from ..scenes.canonical import CanonicalScene
+from ..select.backbone import is_backbone_weight
+from ..select.igre import keep_igre
+from ..utils.errors import InputError
+from ..utils.hub import BUNDLED
 from .calibration import calibrate_for
 from .examples import needed_ids, training_example
 from .noise import Noise
@@ -89,12 +88,12 @@ class SelectTask:
         rng = Random(f"{self.recipe.seed} {index}")
         scene, query = self.stream[index]
         if self.recipe.parse_queries and self.stream.is_given(index) and not query.extra.get("answers"):
-            layout, parse = Layout(scene, query.viewpoint), self.parser(query.text)
-            query = with_anchors(layout, query, parse)
+            room, parse = CanonicalScene(scene, query.viewpoint), self.parser(query.text)
+            query = with_anchors(room, query, parse)
             if rng.random() < LONE_SHARE:
-                scene = without_rows(scene, twins_of(layout, query, parse))
+                scene = without_rows(scene, twins_of(room, query, parse))
                 if rng.random() < UNNAMED_SHARE:
-                    query = by_place_alone(layout, query, parse, rng) or query
+                    query = by_place_alone(room, query, parse, rng) or query
         # A reply names objects by their rows, so a generative model's rooms must stay whole.
         needed = [item.id for item in scene.objects] if self.model.generative else needed_ids(query)
         shown = self.noise(scene, rng, needed)

@@ -9,20 +9,20 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator, DistributedType
 
-from ..errors import InputError
-from ..evaluation import Row
 from ..hub_datasets.sources import Joiner, placed_queries
-from ..official.features import read_feature_scenes
+from ..metrics.evaluation import Row
+from ..select.official.features import read_feature_scenes
+from ..utils.errors import InputError
 from .checkpoints import Checkpoints
+from .denoising import DenoiseTask
 from .grounding import GenerateTask, SelectTask
 from .loop import Task, make_accelerator, train
 from .parsing import ParseTask
 from .recipe import Recipe, recipe_from_arguments
-from .recognizing import RecognizeTask
+from .reranking import RerankTask
 from .segmenting import SegmentTask
 from .stream import hold_out
 from .verifying import VerifyTask
-from .weighing import WeighTask
 
 
 def _rows(recipe: Recipe, accelerator: Accelerator) -> tuple[list[Row], list[Row]]:
@@ -67,9 +67,9 @@ def make_task(recipe: Recipe, accelerator: Accelerator) -> Task:
     if recipe.task == "verify":
         return VerifyTask(recipe, rows, held_out)
     if recipe.task == "recognize":
-        return RecognizeTask(recipe, rows, held_out)
+        return DenoiseTask(recipe, rows, held_out)
     if recipe.task == "weigh":
-        return WeighTask(recipe, rows, held_out)
+        return RerankTask(recipe, rows, held_out)
     # Frozen weights need no fp32 copy under bf16, except that FSDP wants one type throughout.
     halved = accelerator.mixed_precision == "bf16" and accelerator.distributed_type != DistributedType.FSDP
     task = GenerateTask if recipe.task == "generate" else SelectTask

@@ -11,8 +11,8 @@ from accelerate.state import AcceleratorState
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..errors import InputError
-from ..hardware import best_device, fast_dtype
+from ..utils.errors import InputError
+from ..utils.hardware import best_device, fast_dtype
 from .checkpoints import Checkpoints, whole_weights
 from .optimizers import make_optimizer
 from .recipe import Recipe

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..generator.rooms import generate_room
-from ..lexicon import ALIKE, match, normalize
+from ..hub_datasets.synthetic.rooms import generate_room
+from ..language.names import ALIKE, match
 from ..scenes import Scene
 from ..scenes.boxes import iou, sorted_sides
-from ..scenes.layout import STRUCTURE, Layout
+from ..scenes.canonical import CanonicalScene
+from ..scenes.catalog import STRUCTURE, normalize
 from ..scenes.scene import ObjectId, SceneObject
 
 POOL_ROOMS = 500
@@ -61,7 +62,7 @@ class Noise:
         labels = [item.label or "" for scene in rooms for item in scene.objects]
         self.labels, self.codes = np.unique(labels, return_inverse=True)
         self.shapes = np.concatenate(
-            [np.zeros((0, 5)), *(_shapes(each.own_sizes, each.bottoms) for each in map(Layout, rooms))]
+            [np.zeros((0, 5)), *(_shapes(each.own_sizes, each.bottoms) for each in map(CanonicalScene, rooms))]
         )
         self._alike = lru_cache(maxsize=1024)(self._alike_to)
 
@@ -78,26 +79,26 @@ class Noise:
         """The objects whose ids are `needed` stay in the room, though their labels may not."""
         if rng.random() >= self.share:
             return scene
-        layout, detected = Layout(scene), rng.random() < DETECTED_SHARE
-        objects = list(self._detected(layout, set(needed), rng) if detected else self._classified(layout, rng))
+        room, detected = CanonicalScene(scene), rng.random() < DETECTED_SHARE
+        objects = list(self._detected(room, set(needed), rng) if detected else self._classified(room, rng))
         unknown: dict[str, Any] = {
             name: None for name, chance in (("facing", 0.85), ("color", 0.75 * detected)) if rng.random() < chance
         }
         return replace(scene, objects=[replace(item, **unknown) for item in objects] or scene.objects)
 
-    def _classified(self, layout: Layout, rng: Random) -> Iterator[SceneObject]:
+    def _classified(self, room: CanonicalScene, rng: Random) -> Iterator[SceneObject]:
         # A classifier that is shown each object alone and at one size knows neither its scale nor its height.
         guessed, senses = rng.uniform(0.15, 0.85), SENSES * (1, 1, 1, *[rng.choice((0, 0.3, 1))] * 2)
-        shapes = _shapes(layout.own_sizes, layout.bottoms)
-        for item, label, shape in zip(layout.scene.objects, layout.labels, shapes, strict=True):
+        shapes = _shapes(room.own_sizes, room.bottoms)
+        for item, label, shape in zip(room.scene.objects, room.labels, shapes, strict=True):
             yield replace(item, label=self._guess(label, shape, senses, rng)) if rng.random() < guessed else item
 
-    def _detected(self, layout: Layout, needed: set[ObjectId], rng: Random) -> Iterator[SceneObject]:
+    def _detected(self, room: CanonicalScene, needed: set[ObjectId], rng: Random) -> Iterator[SceneObject]:
         """A detector reports no walls, misses some things, and reports others again: under other names, or in part."""
         guessed, repeated, broken = rng.uniform(0.1, 0.5), rng.uniform(0, 0.4), rng.uniform(0, 0.45)
         extras: list[SceneObject] = []
-        shapes = _shapes(layout.own_sizes, layout.bottoms)
-        for item, label, shape in zip(layout.scene.objects, layout.labels, shapes, strict=True):
+        shapes = _shapes(room.own_sizes, room.bottoms)
+        for item, label, shape in zip(room.scene.objects, room.labels, shapes, strict=True):
             if item.id not in needed and (label in STRUCTURE or rng.random() < 0.08):
                 continue
             found = replace(item, **_redrawn(item, rng.choice((0, 0.04, 0.12)), rng))

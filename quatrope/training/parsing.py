@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..generator import phrases
-from ..generator.trees import random_parse
-from ..generator.wording import Word, misspell, write
-from ..parsing.tagger import IGNORED, TAGS, TaggerConfig, TaggerModel
-from ..parsing.tree import Entity, Parse, Relation
+from ..hub_datasets.synthetic import phrases
+from ..hub_datasets.synthetic.trees import random_parse
+from ..hub_datasets.synthetic.wording import Word, misspell, write
+from ..language.tagger import IGNORED, TAGS, TaggerConfig, TaggerModel
+from ..language.tree import Entity, Parse, Relation
 from .recipe import Recipe
 
 Example = tuple[list[str], list[list[int]]]

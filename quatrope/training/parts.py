@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..evaluation import Row
+from ..metrics.evaluation import Row
 from ..pipelines import GroundingPipeline, pipeline
 from .calibration import calibrate_for
 from .recipe import Recipe

@@ -12,11 +12,11 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from ..configuration import GVerifierConfig, QuatRoPEConfig
-from ..errors import InputError
-from ..parsing.tagger import TaggerConfig
+from ..language.tagger import TaggerConfig
 from ..propose.segmenter import SegmenterConfig
 from ..relations import RELATIONS, VIEWS
-from ..scenes.files import open_text
+from ..utils.errors import InputError
+from ..utils.files import open_text
 
 RECIPES = Path(__file__).parent / "recipes"
 

@@ -3,15 +3,16 @@
 from dataclasses import replace
 from random import Random
 
-from ..generator.phrases import UNNAMED_NOUNS
-from ..generator.wording import choose
-from ..hub_datasets.span import examiner_of, find_anchors
-from ..lexicon import BROADER, UNNAMED, match, plural
-from ..parsing.tree import Entity, Parse, Relation
-from ..relations import INVERSE, NEEDS_ANCHOR, PAIR_RELATIONS
+from ..hub_datasets.span import find_anchors, scorer_for_target
+from ..hub_datasets.synthetic.phrases import UNNAMED_NOUNS
+from ..hub_datasets.synthetic.wording import choose
+from ..language.names import BROADER, match
+from ..language.tree import Entity, Parse, Relation
+from ..relations import INVERSE, PAIR_RELATIONS, RELATIONS, describe
 from ..scenes import Query, Scene
-from ..scenes.layout import STRUCTURE, Layout
-from ..verification.wording import describe, phrase
+from ..scenes.canonical import CanonicalScene
+from ..scenes.catalog import STRUCTURE, UNNAMED, plural
+from ..verify.explanation import phrase
 from .examples import needed_ids
 
 SURE = 0.5
@@ -22,30 +23,34 @@ TURNABLE, TURNED_SHARE = set(INVERSE) - {"front_of", "behind"}, 0.6
 OPENINGS = f"(the {UNNAMED_NOUNS}|the {UNNAMED_NOUNS} is|the {UNNAMED_NOUNS} that is|find the {UNNAMED_NOUNS}|it is)"
 
 
-def with_anchors(layout: Layout, query: Query, parse: Parse) -> Query:
+def with_anchors(room: CanonicalScene, query: Query, parse: Parse) -> Query:
     """The query with the anchors of its first relation, where inverse querying is sure of them."""
     if query.anchor_ids or len(query.target_ids or ()) != 1 or parse.target is None:
         return query
-    target = layout.scene.row((query.target_ids or ())[0])
-    examiner = examiner_of(layout, parse, target)
+    target = room.scene.row((query.target_ids or ())[0])
+    scorer = scorer_for_target(room, parse, target)
     for relation in parse.target.relations:
-        found = find_anchors(examiner, target, relation) if relation.anchors and relation.type in NEEDS_ANCHOR else None
+        found = (
+            find_anchors(scorer, target, relation)
+            if relation.anchors and RELATIONS[relation.type].needs_anchor
+            else None
+        )
         if found and found.confidence >= SURE:
-            return replace(query, anchor_ids=tuple(layout.scene.objects[row].id for row in found.rows))
+            return replace(query, anchor_ids=tuple(room.scene.objects[row].id for row in found.rows))
     return query
 
 
-def twins_of(layout: Layout, query: Query, parse: Parse) -> set[int]:
+def twins_of(room: CanonicalScene, query: Query, parse: Parse) -> set[int]:
     """The rows of the target's twins, if the sentence is true without them.
 
     In Nr3D and Sr3D every target has a twin. A model that never sees one alone learns to pass such objects over.
     """
     if len(query.target_ids or ()) != 1 or parse.target is None:
         return set()
-    label = layout.labels[layout.scene.row((query.target_ids or ())[0])]
+    label = room.labels[room.scene.row((query.target_ids or ())[0])]
     if any(match(anchor.name, label) >= BROADER for anchor in list(parse.target.walk())[1:]):
         return set()
-    return set(layout.groups[label].tolist()) - set(map(layout.scene.row, needed_ids(query)))
+    return set(room.groups[label].tolist()) - set(map(room.scene.row, needed_ids(query)))
 
 
 def without_rows(scene: Scene, rows: set[int]) -> Scene:
@@ -61,7 +66,7 @@ def _spoken(relation: Relation, nested: bool = True) -> str:
     return f"{words} {anchors}" + (f" that is {_spoken(inner[0], False)}" if inner else "")
 
 
-def by_place_alone(layout: Layout, query: Query, parse: Parse, rng: Random) -> Query | None:
+def by_place_alone(room: CanonicalScene, query: Query, parse: Parse, rng: Random) -> Query | None:
     """One relation of the sentence, said of an "object"; None if it has none that stays true so.
 
     "Under the window" stays true, and "nearest the door" does not, as it compares the target with its like. Many are
@@ -69,7 +74,7 @@ def by_place_alone(layout: Layout, query: Query, parse: Parse, rng: Random) -> Q
     """
     if len(query.target_ids or ()) != 1 or parse.target is None:
         return None
-    label, labels = layout.labels[layout.scene.row((query.target_ids or ())[0])], set(layout.labels)
+    label, labels = room.labels[room.scene.row((query.target_ids or ())[0])], set(room.labels)
 
     def is_landmark(name: str) -> bool:
         return name not in UNNAMED and match(name, label) < BROADER <= max(match(name, each) for each in labels)
@@ -85,8 +90,8 @@ def by_place_alone(layout: Layout, query: Query, parse: Parse, rng: Random) -> Q
     relation = rng.choice(relations)
     if len(parse.target.relations) > 1:
         query = replace(query, anchor_ids=())  # they may be another relation's
-    query = with_anchors(layout, query, Parse(Entity(label, relations=[relation]), parse.view))
-    anchors = [layout.labels[layout.scene.row(each)] for each in query.anchor_ids]
+    query = with_anchors(room, query, Parse(Entity(label, relations=[relation]), parse.view))
+    anchors = [room.labels[room.scene.row(each)] for each in query.anchor_ids]
     if label in anchors:
         return None
     turnable = label and relation.type in TURNABLE and len(anchors) == 1 and anchors[0] not in STRUCTURE

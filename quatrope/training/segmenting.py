@@ -10,15 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..generator.interiors import Interior
-from ..generator.scanner import scan_room
-from ..lexicon import normalize
+from ..hub_datasets.synthetic.interiors import Interior
+from ..hub_datasets.synthetic.scanner import scan_room
 from ..propose.graph import encode
 from ..propose.patches import Patches, describe_patches, map_boxes
 from ..propose.segmenter import Segmenter, SegmenterConfig
 from ..propose.surface import bounds, to_patches, to_surfels
 from ..scenes.boxes import turn
-from ..scenes.layout import STRUCTURE
+from ..scenes.catalog import STRUCTURE, normalize
 from .recipe import Recipe
 
 MOST_PATCHES = 550  # a larger room is cropped

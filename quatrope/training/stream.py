@@ -7,8 +7,8 @@ from functools import lru_cache
 from random import Random
 from typing import Generic, TypeVar
 
-from ..errors import InputError
 from ..scenes.scene import room_of
+from ..utils.errors import InputError
 from .recipe import Recipe
 
 Item = TypeVar("Item")

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from ..configuration import GVerifierConfig
-from ..generator.samples import furnished
-from ..hub import BUNDLED
+from ..hub_datasets.synthetic.samples import furnished
 from ..modeling_gverifier import GVerifierModel, relation_phrase
-from ..relations import INVERSE, PAIR_RELATIONS, Pairs, degree
+from ..relations import INVERSE, PAIR_RELATIONS, degree
 from ..scenes import Query, Scene
-from ..scenes.layout import Layout
-from ..verification.features import instance_features, pair_features
+from ..scenes.canonical import CanonicalScene
+from ..scenes.pairs import Pairs
+from ..utils.hub import BUNDLED
+from ..verify.features import instance_features, pair_features
 from .recipe import Recipe
 from .stream import Stream
 
@@ -27,7 +28,7 @@ OTHER_PAIRS, OTHER_TYPES = 4, 2
 class Room:
     """The features and degrees of all of a room's pairs, worked out once."""
 
-    def __init__(self, layout: Layout, feature_size: int | None = None) -> None:
+    def __init__(self, layout: CanonicalScene, feature_size: int | None = None) -> None:
         self.layout = layout
         self.rows = np.arange(len(layout))
         self.instances = instance_features(layout, feature_size)
@@ -56,7 +57,7 @@ class Triple:
 def generated_triples(seed: str, count: int = TRIPLES_A_ROOM) -> list[Triple]:
     """True triples of one generated room, with the relations about equally common."""
     describer, _ = furnished(seed)
-    rng, room = describer.rng, Room(describer.layout)
+    rng, room = describer.rng, Room(describer.room)
     size, triples = len(room.rows), []
     true_pairs = {name: np.argwhere(table * (1 - np.eye(size)) > 0.5).tolist() for name, table in room.degrees.items()}
     for _ in range(3 * count if size > 3 else 0):
@@ -81,7 +82,7 @@ def labelled_triples(rows: list[tuple[Scene, Query]], feature_size: int | None) 
         relation, anchors = query.extra.get("relation"), tuple(map(scene.row, query.anchor_ids))
         if relation in PAIR_RELATIONS and query.target_ids and len(anchors) >= 1 + (relation == "between"):
             if scene.scene_id not in rooms:
-                rooms[scene.scene_id] = Room(Layout(scene), feature_size)
+                rooms[scene.scene_id] = Room(CanonicalScene(scene), feature_size)
             anchors = anchors[: 1 + (relation == "between")]
             triples.append(Triple(rooms[scene.scene_id], relation, scene.row(query.target_ids[0]), anchors, 1.0))
     return triples
@@ -119,7 +120,7 @@ class VerifyTask:
             self.model = GVerifierModel.from_pretrained(source, **recipe.config)
         else:
             self.model = GVerifierModel(GVerifierConfig(**recipe.config))
-        for part in filter(None, (self.model.recognizer, self.model.weigher)):
+        for part in filter(None, (self.model.denoiser, self.model.reranker)):
             part.requires_grad_(False)
         triples, held = (labelled_triples(each, self.model.config.feature_size) for each in (rows, held_out))
         self.stream = Stream(recipe, triples, generated_triples, per_room=TRIPLES_A_ROOM)

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
-from quatrope.generator.furniture import blocks_of
-from quatrope.lexicon import catalog
+from quatrope.hub_datasets.synthetic.furniture import blocks_of
 from quatrope.propose.patches import describe_patches
 from quatrope.propose.rendering import Camera, Discs, render
 from quatrope.propose.segmenter import Segmenter
 from quatrope.propose.surface import Surfels, to_patches, to_surfels
+from quatrope.scenes.catalog import catalog
 from quatrope.training.launch import run
 from quatrope.training.recipe import load_recipe
 

@@ -11,9 +11,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from quatrope import InputError, Scene, read_scene, read_scenes
-from quatrope.colors import COLORS
-from quatrope.scenes import to_scene
+from quatrope.reading import to_scene
 from quatrope.scenes.boxes import corners
+from quatrope.scenes.colors import COLORS
 from quatrope.scenes.formats.scans import is_scan
 
 LABELS = ["desk", "chair", "sofa", "cabinet", "bed"]

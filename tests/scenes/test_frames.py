@@ -12,13 +12,14 @@ from plyfile import PlyData, PlyElement
 
 from quatrope import InputError, Scene, Viewpoint, read_scene, read_scenes, scene_from_boxes, scene_from_points
 from quatrope.answers import make_answer
-from quatrope.generator.rooms import generate_room
+from quatrope.hub_datasets.synthetic.rooms import generate_room
 from quatrope.propose.scans import scene_from_frames
-from quatrope.scenes import SceneObject, frames, to_scene
+from quatrope.reading import to_scene
+from quatrope.scenes import SceneObject, frames
 from quatrope.scenes.boxes import corners, turn
+from quatrope.scenes.canonical import CanonicalScene
+from quatrope.scenes.frame_inference import UNITS
 from quatrope.scenes.frames import UP_AXES, Frame
-from quatrope.scenes.inference import UNITS
-from quatrope.scenes.layout import Layout
 
 FEET = 0.3048
 ups, angles, triples = st.sampled_from(list(UP_AXES)), st.floats(-3, 3), st.tuples(*[st.floats(-5, 5)] * 3)
@@ -247,8 +248,13 @@ def test_a_left_handed_file_is_the_same_room(study):
     left = scene_from_boxes(unity, labels, facings=-yaws - 1, left_handed=True)
     assert left.objects == right.objects
     printed = to_scene(json.loads(json.dumps(left.to_dict())))
-    before, after = Layout(right, Viewpoint((1, 2, 1.6), 0.5)), Layout(printed, Viewpoint((1, 1.6, 2), -0.5))
-    np.testing.assert_allclose([after.eye, after.gaze], [before.eye, before.gaze])
+    before, after = (
+        CanonicalScene(right, Viewpoint((1, 2, 1.6), 0.5)),
+        CanonicalScene(printed, Viewpoint((1, 1.6, 2), -0.5)),
+    )
+    np.testing.assert_allclose(
+        [after.viewer_position, after.viewer_direction], [before.viewer_position, before.viewer_direction]
+    )
     box = make_answer(printed, np.eye(len(boxes))[7])["candidates"][0]
     np.testing.assert_allclose([*box["center"], *box["size"], box["yaw"]], unity[7])
 
@@ -304,9 +310,11 @@ def test_a_scannet_answer_in_the_meshs_frame(study, tmp_path):
     box = make_answer(unaligned, np.eye(len(boxes))[7])["candidates"][0]
     assert "rotation" not in box
     assert_same_points(corners(box["center"], box["size"], box["yaw"]), mesh[56:64], 1e-4)
-    before = Layout(aligned, Viewpoint((1, 2, 1.6), 0.5))
-    after = Layout(unaligned, Viewpoint(tuple(turn((1, 2, 1.6) - shift, -yaw)), 0.5 - yaw))
-    np.testing.assert_allclose([after.eye, after.gaze], [before.eye, before.gaze], atol=1e-4)
+    before = CanonicalScene(aligned, Viewpoint((1, 2, 1.6), 0.5))
+    after = CanonicalScene(unaligned, Viewpoint(tuple(turn((1, 2, 1.6) - shift, -yaw)), 0.5 - yaw))
+    np.testing.assert_allclose(
+        [after.viewer_position, after.viewer_direction], [before.viewer_position, before.viewer_direction], atol=1e-4
+    )
 
 
 def test_what_was_worked_out_is_said_once(study, tmp_path, cli, caplog):

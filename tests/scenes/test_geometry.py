@@ -9,12 +9,12 @@ from scipy.spatial.transform import Rotation
 
 from quatrope import InputError, Scene, Viewpoint
 from quatrope.answers import make_answer
-from quatrope.evaluation import reference
+from quatrope.metrics.evaluation import reference
 from quatrope.metrics.scores import grounding_row
 from quatrope.scenes import Query
 from quatrope.scenes.boxes import aligned_size, corners, iou, turn
+from quatrope.scenes.canonical import CanonicalScene
 from quatrope.scenes.frames import UP_AXES, Frame
-from quatrope.scenes.layout import Layout
 
 triples = st.tuples(*[st.floats(-5, 5)] * 3)
 sizes = st.tuples(*[st.floats(0.1, 4)] * 3)
@@ -53,12 +53,12 @@ def test_a_frame_leads_back_and_never_mirrors(up, scale, point):
 @pytest.mark.parametrize("angle", [0.646, -0.3, np.pi / 4, np.pi / 2, 2.0, np.pi, -1.2])
 def test_the_layout_is_the_same_however_the_file_placed_the_room(room, angle):
     shift = np.array([1000, -2000, 30])
-    before = Layout(Scene.from_dict(room), Viewpoint((1, 1, 1), 0.5))
+    before = CanonicalScene(Scene.from_dict(room), Viewpoint((1, 1, 1), 0.5))
     for item in room["objects"]:
         item |= {"center": turn(item["center"], angle) + shift, "yaw": angle}
         item |= {"facing": item["facing"] + angle} if "facing" in item else {}
-    after = Layout(Scene.from_dict(room), Viewpoint(tuple(turn((1, 1, 1), angle) + shift), 0.5 + angle))
-    for name in ("centers", "sizes", "fronts", "sights", "wall_gaps", "eye"):
+    after = CanonicalScene(Scene.from_dict(room), Viewpoint(tuple(turn((1, 1, 1), angle) + shift), 0.5 + angle))
+    for name in ("centers", "sizes", "fronts", "view_directions", "wall_gaps", "viewer_position"):
         np.testing.assert_allclose(getattr(after, name), getattr(before, name), atol=1e-5)
 
 
@@ -97,5 +97,10 @@ def test_a_viewpoint_is_given_in_the_tilted_file(room, up):
     frame = Frame(up, 0.001, (0.4, -0.3, 0))
     x, y, _ = Frame(up).points_from_file(frame.points_to_file((np.cos(2.5), np.sin(2.5), 0)))
     viewpoint = Viewpoint(tuple(frame.points_to_file((1, 2, 1.6))), np.arctan2(y, x))
-    before, after = Layout(level, Viewpoint((1, 2, 1.6), 2.5)), Layout(Scene("room", level.objects, frame), viewpoint)
-    np.testing.assert_allclose([after.eye, after.gaze], [before.eye, before.gaze], atol=1e-9)
+    before, after = (
+        CanonicalScene(level, Viewpoint((1, 2, 1.6), 2.5)),
+        CanonicalScene(Scene("room", level.objects, frame), viewpoint),
+    )
+    np.testing.assert_allclose(
+        [after.viewer_position, after.viewer_direction], [before.viewer_position, before.viewer_direction], atol=1e-9
+    )

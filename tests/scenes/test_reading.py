@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from plyfile import PlyData, PlyElement
 
 from quatrope import InputError, Scene, read_queries, read_scene, read_scenes, scene_from_boxes, scene_from_points
-from quatrope.generator.rooms import generate_room
+from quatrope.hub_datasets.synthetic.rooms import generate_room
 from quatrope.scenes.boxes import aligned_size, corners, iou, turn
 
 reuses_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -6,27 +6,28 @@ import pytest
 
 import quatrope
 from quatrope import Query
-from quatrope.scenes import Viewpoint, to_scene
-from quatrope.scenes.layout import Layout
+from quatrope.reading import to_scene
+from quatrope.scenes import Viewpoint
+from quatrope.scenes.canonical import CanonicalScene
 from quatrope.training.examples import askew
 from quatrope.training.noise import Noise, originals
 from quatrope.training.rewording import by_place_alone, twins_of, with_anchors
 
 
 def row(room, text, target):
-    return Layout(to_scene(room)), Query("room", text, (target,)), quatrope.parse(text)
+    return CanonicalScene(to_scene(room)), Query("room", text, (target,)), quatrope.parse(text)
 
 
 def test_noise_spoils_its_share_of_rooms_and_keeps_what_is_needed(samples):
     noise, scene = Noise(0.5), max((sample.scene for sample in samples), key=lambda each: len(each.objects))
     needed = [item.id for item in scene.objects[:3]]
     shown = [noise(scene, Random(seed), needed) for seed in range(60)]
-    spoilt = [each for each in shown if each is not scene]
-    assert 20 < len(spoilt) < 40 and all(each in room for room in spoilt for each in needed)
+    corrupted = [each for each in shown if each is not scene]
+    assert 20 < len(corrupted) < 40 and all(each in room for room in corrupted for each in needed)
     assert shown[:5] == [noise(scene, Random(seed), needed) for seed in range(5)]
-    pairs = [pair for room in spoilt for pair in zip(room.objects, originals(room, scene), strict=True)]
+    pairs = [pair for room in corrupted for pair in zip(room.objects, originals(room, scene), strict=True)]
     assert 0.5 < np.mean([item.label == scene.objects[source].label for item, source in pairs if source]) < 0.9
-    assert any(source is None for _, source in pairs) and any(Layout(room).duplicates for room in spoilt)
+    assert any(source is None for _, source in pairs) and any(CanonicalScene(room).duplicates for room in corrupted)
 
 
 @pytest.mark.parametrize(

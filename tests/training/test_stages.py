@@ -13,15 +13,15 @@ from safetensors.torch import load_file
 
 import quatrope
 from quatrope import InputError
-from quatrope.igre import keep_igre
 from quatrope.pipelines import default_verifier
-from quatrope.scenes import to_scene
-from quatrope.scenes.layout import Layout
+from quatrope.reading import to_scene
+from quatrope.scenes.canonical import CanonicalScene
+from quatrope.select.igre import keep_igre
 from quatrope.training import launch
 from quatrope.training.checkpoints import Checkpoints
 from quatrope.training.launch import run
 from quatrope.training.recipe import load_recipe
-from quatrope.verification.recognizer import beliefs
+from quatrope.verify.denoiser import beliefs
 
 QUICK = {"threads": 1, "precision": "fp32", "validation_rows": 4}
 
@@ -80,9 +80,9 @@ def test_a_run_stopped_between_stages_goes_on_to_the_same_model(start, data, tmp
     for name in ("model.safetensors", "verifier/model.safetensors"):
         torch.testing.assert_close(*(load_file(tmp_path / run / name) for run in ("whole", "stopped")), atol=0, rtol=0)
     pipe, before = quatrope.pipeline(tmp_path / "whole"), quatrope.pipeline(tmp_path / "start")
-    assert pipe.verifier.recognizer and pipe.verifier.weigher and "queries.jsonl" in pipe.verifier.config.trained_on
+    assert pipe.verifier.denoiser and pipe.verifier.reranker and "queries.jsonl" in pipe.verifier.config.trained_on
     assert not torch.equal(pipe.model.object_head.layers[1].weight, before.model.object_head.layers[1].weight)
-    assert before.verifier.weigher is None
+    assert before.verifier.reranker is None
 
 
 def test_one_process_trains_at_two_precisions(start, tmp_path):
@@ -161,6 +161,6 @@ def test_the_recognizer_learns_what_an_unlabelled_box_is(start, room, tmp_path):
     pipe = one_task(tmp_path, task="recognize", **settings, **start, **write(tmp_path, [room], [query]))
     scene = to_scene(room)
     blank = replace(scene, objects=[replace(item, label=None) for item in scene.objects])
-    found = beliefs(pipe.verifier.recognizer, Layout(blank))
+    found = beliefs(pipe.verifier.denoiser, CanonicalScene(blank))
     assert [found.kinds[found.chances[scene.row(each)].argmax()] for each in ("chair-1", "wall-n")] == ["chair", "wall"]
-    assert beliefs(pipe.verifier.recognizer, Layout(scene)).unreliable < 0.5
+    assert beliefs(pipe.verifier.denoiser, CanonicalScene(scene)).unreliable < 0.5

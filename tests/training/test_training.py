@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 import quatrope
 from quatrope import InputError
-from quatrope.generator import generate
+from quatrope.hub_datasets.synthetic import generate
 from quatrope.training.calibration import calibrate
 from quatrope.training.launch import run
 from quatrope.training.recipe import load_recipe, recipe_from_arguments, recipe_names

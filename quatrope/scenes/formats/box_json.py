@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...lexicon import is_known, singular
-from ..box_fields import EXPECTED
-from ..cells import METRES, UNITS
-from ..columns import MAX_DEPTH, NEUTRAL_WORDS, column_name, flatten, list_names, name_parts
+from ...utils.errors import InputError
+from ..catalog import is_known, singular
 from ..frames import UP_AXES, FrameOptions
-from ..records import Conventions, Draft, Entry, drafts_of
 from ..scene import OBJECT_FIELDS, Scene, to_label, to_vector
 from .box_table import has_box
+from .fields.box_fields import EXPECTED
+from .fields.cells import METRES, UNITS
+from .fields.columns import MAX_DEPTH, NEUTRAL_WORDS, column_name, flatten, list_names, name_parts
+from .fields.records import Conventions, Draft, Entry, drafts_of
 
 OWN_CONVENTIONS = Conventions(up="z", metres=True, one_scene=True)
 OBJECT_LISTS = frozenset(

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError, located
-from ..box_fields import EXPECTED, box_form
-from ..columns import flatten, header_of
-from ..files import PathLike
+from ...utils.errors import InputError, located
+from ...utils.files import PathLike
 from ..frames import FrameOptions
-from ..records import Conventions, Entry, drafts_of, finish
 from ..scene import Scene
-from ..tables import table_rows
+from .fields.box_fields import EXPECTED, box_form
+from .fields.columns import flatten, header_of
+from .fields.records import Conventions, Entry, drafts_of, finish
+from .tables import table_rows
 
 
 def has_box(record: Mapping[Any, Any]) -> bool:

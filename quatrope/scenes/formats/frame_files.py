@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, located
+from ...utils.errors import InputError, located
 from ..scan import Scan, to_array
-from .fields import decoding
+from .point_fields import decoding
 from .rgbd import (
     MAX_MEDIAN_DEPTH,
     Capture,

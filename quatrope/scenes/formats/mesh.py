@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from ..boxes import robust_extent
 from ..scan import Scan, check_point_count
-from .fields import object_ids
+from .point_fields import object_ids
 
 if TYPE_CHECKING:
     from PIL.Image import Image

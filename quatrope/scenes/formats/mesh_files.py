@@ -16,10 +16,10 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from ...errors import InputError, located
+from ...utils.errors import InputError, located
 from ..scan import Scan, check_point_count, to_rgb
-from .fields import decoding, field_name, ids_of, object_ids
 from .mesh import Mesh, sample_meshes
+from .point_fields import decoding, field_name, ids_of, object_ids
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, located
-from ...lexicon import normalize
+from ...utils.errors import InputError, located
+from ..catalog import normalize
 from ..frames import Frame, FrameOptions
 from ..scene import ObjectId, Scene, SceneObject, check_object_count, to_number, to_record, to_vector
 from .sections import Element, Section, assign_regions, merge_sections

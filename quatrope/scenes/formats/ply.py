@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from plyfile import PlyData, PlyElementParseError, PlyParseError
 
-from ...errors import InputError, located
+from ...utils.errors import InputError, located
+from ...utils.files import PathLike, json_records, open_text
 from ..arrays import instance_members, objects_from_members, picture_cloud
-from ..files import PathLike, json_records, open_text
 from ..frames import FrameOptions
 from ..scan import MAX_POINTS, Scan
 from ..scene import Cloud, Scene, to_record, to_vector
-from .fields import Fields, by_name, colors_of, ids_of, object_ids, points_of, scan_from_fields
 from .mesh import Mesh, sample_meshes, split_by_face_ids
 from .mesh_files import linked_file, open_texture
+from .point_fields import Fields, by_name, colors_of, ids_of, object_ids, points_of, scan_from_fields
 from .splats import read_compressed_splat, read_splat
 
 UV_FIELDS = (("s", "t"), ("u", "v"), ("textureu", "texturev"))

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from ..scan import Scan, check_point_count
-from .fields import by_name, field_name, scan_from_fields
+from .point_fields import by_name, field_name, scan_from_fields
 from .point_table import scan_from_columns
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError
-from ..box_fields import is_size_name
-from ..columns import column_name
+from ...utils.errors import InputError
 from ..scan import Scan, check_point_count
-from ..tables import HEADER_WITHIN, SUMMARIES, find_header
 from .box_table import has_box
-from .fields import COLOR_FIELDS, INSTANCE_FIELDS, field_name, scan_from_fields
+from .fields.box_fields import is_size_name
+from .fields.columns import column_name
+from .point_fields import COLOR_FIELDS, INSTANCE_FIELDS, field_name, scan_from_fields
+from .tables import HEADER_WITHIN, SUMMARIES, find_header
 
 logger = logging.getLogger(__name__)
 

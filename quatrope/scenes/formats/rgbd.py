@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, located
+from ...utils.errors import InputError, located
 from ..scan import Photo, Scan, to_array, to_rgb
 from .fusion import fuse
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError, located
+from ...utils.errors import InputError, located
 from ..scan import Scan
-from .fields import decoding
 from .frame_files import frame_files, is_frames, read_frames
 from .mesh_files import gltf_files, obj_files, read_gltf, read_obj
 from .ply import ply_files, read_ply_scan
+from .point_fields import decoding
 from .point_files import read_las, read_npy, read_pcd, refuse_bin
 from .point_table import is_point_table, read_point_table
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...lexicon import normalize
 from ..boxes import heading, turn
+from ..catalog import normalize
 from ..scene import SceneObject, Vector
 
 # All in metres.

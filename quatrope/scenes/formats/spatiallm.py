@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError, located
+from ...utils.errors import InputError, located
+from ...utils.files import PathLike, open_text
 from ..arrays import settle_boxes
 from ..boxes import turn
-from ..files import PathLike, open_text
 from ..frames import FrameOptions
 from ..scene import Scene, SceneObject, to_number
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from ..scan import Scan
-from .fields import Fields, ids_of, object_ids, points_of
+from .point_fields import Fields, ids_of, object_ids, points_of
 
 SH_DC = 0.28209479  # the spherical harmonic of degree 0
 # Low, because a trained surface is many faint Gaussians on top of each other.

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError
+from ...utils.errors import InputError
 
 LAYER_SUFFIXES = (".usda", ".usdc", ".usd")
 MAX_LAYER_BYTES = 1 << 30

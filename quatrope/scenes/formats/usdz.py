@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, located
+from ...utils.errors import InputError, located
 from ..boxes import bounding_box, corners
 from ..frames import Frame, FrameOptions
 from ..scene import Scene, to_vector

@@ -1,0 +1,32 @@
+from .configuration import GVerifierConfig as GVerifierConfig
+from .configuration import QuatRoPEConfig as QuatRoPEConfig
+from .hub_datasets.schema import load_queries as load_queries
+from .hub_datasets.sources import read_queries as read_queries
+from .language.llm import LLMParser as LLMParser
+from .language.parser import Parser as Parser
+from .language.parser import parse as parse
+from .metrics import metric_path as metric_path
+from .modeling_gverifier import GVerifierModel as GVerifierModel
+from .modeling_quatrope import QuatRoPEForCausalLM as QuatRoPEForCausalLM
+from .modeling_quatrope import QuatRoPEForGrounding as QuatRoPEForGrounding
+from .modeling_quatrope import QuatRoPEModel as QuatRoPEModel
+from .pipelines import GroundingPipeline as GroundingPipeline
+from .pipelines import pipeline as pipeline
+from .pipelines import rerank as rerank
+from .processing import QuatRoPEProcessor as QuatRoPEProcessor
+from .propose.scans import scene_from_frames as scene_from_frames
+from .propose.scans import scene_from_points as scene_from_points
+from .reading import read_scene as read_scene
+from .reading import read_scenes as read_scenes
+from .relations import register_relation as register_relation
+from .scenes import Cloud as Cloud
+from .scenes import Query as Query
+from .scenes import Scene as Scene
+from .scenes import SceneObject as SceneObject
+from .scenes import Viewpoint as Viewpoint
+from .scenes import scene_from_boxes as scene_from_boxes
+from .training.examples import GroundingCollator as GroundingCollator
+from .utils.errors import InputError as InputError
+from .utils.hub import BUNDLED as BUNDLED
+
+__version__: str

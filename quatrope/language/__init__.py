@@ -1,0 +1,1 @@
+"""Sentences and names: the parser, and how well a phrase fits a label."""

@@ -1,0 +1,125 @@
+"""Names of things: plurals, synonyms and kinds, and how well a phrase names a label."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from functools import cache, lru_cache
+
+from ..scenes.catalog import (
+    is_known,
+    kinds_of,
+    known_names,
+    lineage,
+    normalize,
+    singular,
+)
+
+WORD = re.compile(r"[^\W_]+(?:['\u2019][a-z]+)?|[^\w\s]")
+
+
+# Things that people, and classifiers, take for one another.
+_ALIKE = (
+    "couch, armchair, bench",
+    "chair, stool, ottoman, bench",
+    "table, counter, stand, tv stand",
+    "cabinet, shelf, closet, nightstand, tv stand",
+    "counter, cabinet",
+    "shelf, rack, stand",
+    "monitor, tv, laptop, computer tower",
+    "stove, oven",
+    "washing machine, clothes dryer",
+    "bathtub, shower",
+    "sink, bathroom vanity, bathroom counter",
+    "window, curtain",
+    "picture, sign, decoration, tapestry, board",
+    "door, doorway",
+    "trash can, recycling bin, bucket, basket, storage bin",
+    "box, crate, storage bin, chest",
+    "bag, suitcase",
+    "radiator, air conditioner, vent",
+    "blanket, towel, clothes",
+    "toilet, urinal",
+    "wall, partition, column",
+    "book, binder, magazine, paper",
+    "toilet paper, paper towel roll",
+)
+# Labels that name two things with no "or" between them. In any other compound, the first word only narrows the second.
+_PAIRED = tuple(
+    tuple(pair.split())
+    for pair in (
+        "tv monitor",
+        "washer dryer",
+        "fridge freezer",
+        "stove oven",
+        "sofa bed",
+        "shower bathtub",
+        "shower tub",
+        "printer scanner",
+        "printer copier",
+    )
+)
+
+EXACT, SYNONYM, NARROWER, BROADER, SAME_HEAD, ALIKE, SHARED_WORD = 1.0, 0.95, 0.8, 0.7, 0.55, 0.35, 0.25
+
+
+def plain_text(text: str) -> str:
+    """A sentence as the parser reads it, so that its words can be found again by place."""
+    return text.lower().replace("\u2019", "'").replace("_", " ")
+
+
+@cache
+def _alike() -> list[frozenset[str]]:
+    return [frozenset(map(normalize, group.split(", "))) for group in _ALIKE]
+
+
+def alternatives(label: str) -> list[str]:
+    """The things that a normalised label stands for: two for "washer dryer" or "cup or mug", and mostly one."""
+    words = next((pair for pair in _PAIRED if label.replace(" ", "") in ("".join(pair), "".join(pair[::-1]))), None)
+    return list(words) if words else re.split(" (?:or|and) ", label)
+
+
+@lru_cache(maxsize=1 << 16)
+def match(phrase: str, label: str) -> float:
+    """How well a normalised phrase names a normalised label, from 0 to `EXACT`."""
+    if not phrase or not label:
+        return 0.0
+    if phrase.replace(" ", "") == label.replace(" ", ""):
+        return EXACT
+    if len(things := alternatives(label)) > 1:
+        return min(max(match(phrase, thing) for thing in things), SYNONYM)
+    said, meant = kinds_of(phrase), kinds_of(label)
+    if said & meant:
+        return SYNONYM if is_known(label) else NARROWER
+    if said & lineage(label) or label.endswith(f" {phrase}"):
+        return NARROWER
+    if meant & lineage(phrase) or phrase.endswith(f" {label}"):
+        return BROADER
+    if not said and difflib.SequenceMatcher(None, phrase, label).ratio() >= 0.8:
+        return BROADER
+    if not said and " " in phrase:  # "door knob" says less than it seems to, but it does speak of a door
+        return min(match(phrase.rpartition(" ")[0], label), BROADER) or SAME_HEAD * (
+            phrase.split()[-1] == label.split()[-1]
+        )
+    if phrase.split()[-1] == label.split()[-1]:
+        return SAME_HEAD
+    related = lineage(phrase) & lineage(label) - {"appliance", "container", "machine"}
+    if related or any(group & lineage(phrase) and group & lineage(label) for group in _alike()):
+        return ALIKE
+    return SHARED_WORD if set(phrase.split()) & set(label.split()) else 0.0
+
+
+def mentions(text: str, labels: Iterable[str]) -> list[tuple[str, int]]:
+    """The things that `text` names, longest names first: each normalised, with the offset of its last character."""
+    own = {name for label in labels if label for name in (label, label.split()[-1])}
+    words = [word for word in WORD.finditer(text) if word[0] != "-"]
+    found, start = [], 0
+    while start < len(words):
+        for stop in range(min(start + 4, len(words)), start, -1):
+            span = words[start:stop]
+            name = " ".join(singular(word[0].lower()) for word in span)
+            if name in own or name.replace(" ", "") in known_names():
+                found.append((name, span[-1].end() - 1))
+                start = stop - 1
+                break
+        start += 1
+    return found

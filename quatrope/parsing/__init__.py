@@ -1,1 +1,0 @@
-"""From a sentence to its target, attributes, relations and anchors."""

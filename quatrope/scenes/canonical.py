@@ -1,0 +1,179 @@
+"""A scene as arrays in the room's own frame, where answers cannot depend on how the file placed or turned it."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.spatial import KDTree
+
+from .boxes import aligned_size, heading, overlap, turn
+from .catalog import normalize, singular
+from .queries import Viewpoint
+from .scene import Scene
+
+
+def unit(vectors: np.ndarray, default: ArrayLike = (0.0, 1.0)) -> np.ndarray:
+    """Unit vectors [..., 2]; `default` stands for one of no length."""
+    length = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.where(length > 1e-6, vectors / np.maximum(length, 1e-6), default)
+
+
+def _lean(centers: np.ndarray, sizes: np.ndarray) -> float:
+    """Radians, in whole quarter turns: the side of the room's middle on which the objects lie, on average."""
+    middle = ((centers - sizes / 2).min(axis=0) + (centers + sizes / 2).max(axis=0)) / 2
+    x, y, _ = np.round(centers.mean(axis=0) - middle, 6) + 0.0
+    # The quarters part at an odd angle, since a room that is drawn by hand may lean along an axis or a diagonal.
+    return math.floor(math.atan2(y, x) / (math.pi / 2) + 0.37) * math.pi / 2
+
+
+class CanonicalScene:
+    """The origin is on the floor in the middle of the room, and the axes follow the way that most boxes are turned.
+
+    That leaves four choices of x. It points to the side where the objects lie or, with `settled=False`, is the nearest
+    to the file's x.
+
+    Attributes:
+        labels: lower-case, singular labels; "" where there is none.
+        centers: [N, 3] metres.
+        sizes: [N, 3] of the axis-aligned box around each object. `own_sizes` are along the object's own axes.
+        yaws, facings: [N] radians. A facing is NaN where unknown.
+        colors: [N, 3] from 0 to 255, NaN where unknown.
+        reach: [2] half the room's extent along x and y.
+        eye, gaze: the speaker's position [2] and line of sight [2], where given.
+    """
+
+    def __init__(self, scene: Scene, viewpoint: Viewpoint | None = None, settled: bool = True) -> None:
+        objects = scene.objects
+        self.scene = scene
+        self.labels = [normalize(item.label or "") for item in objects]
+        self.own_sizes = np.array([item.size for item in objects])
+        self.colors = np.array([item.color or (np.nan,) * 3 for item in objects])
+        yaws = np.array([item.yaw or 0.0 for item in objects])
+        # Four times the angle makes quarter turns agree; long boxes, such as walls, count for most.
+        pull = (self.own_sizes[:, :2].max(axis=1) ** 2 * np.exp(4j * yaws)).sum()
+        angle = float(np.angle(np.round(pull, 9))) / 4
+        given = np.array([item.center for item in objects])
+        lean = _lean(turn(given, -angle), aligned_size(self.own_sizes, yaws - angle)) if settled else 0.0
+        angle, self._north = angle + lean, np.round(heading(math.pi / 2 - lean))
+        self.yaws = yaws - angle
+        self.facings = np.array([np.nan if item.facing is None else item.facing for item in objects]) - angle
+        self.sizes = aligned_size(self.own_sizes, self.yaws)
+
+        centers = turn(given, -angle)
+        low, high = centers - self.sizes / 2, centers + self.sizes / 2
+        floors = [row for row, label in enumerate(self.labels) if label == "floor"]
+        level = centers[floors, 2].min() if floors else np.quantile(low[:, 2], 0.05)
+        origin = np.append((low.min(axis=0) + high.max(axis=0))[:2] / 2, level)
+        # Rounding to a micrometre removes what a far-away origin adds, so that ties fall the same way.
+        self.centers = np.round(centers - origin, 6)
+        self.reach = np.maximum(np.round(high.max(axis=0) - origin, 6)[:2], 0.5)
+
+        self.viewer_position: np.ndarray | None = None
+        self.viewer_direction: np.ndarray | None = None
+        if viewpoint is not None:
+            self.viewer_position = (turn(scene.frame.points_from_file(viewpoint.position), -angle) - origin)[:2]
+            if viewpoint.facing is not None:
+                self.viewer_direction = heading(scene.frame.heading_from_file(viewpoint.facing) - angle)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def bottoms(self) -> np.ndarray:
+        return self.centers[:, 2] - self.sizes[:, 2] / 2
+
+    @property
+    def tops(self) -> np.ndarray:
+        return self.centers[:, 2] + self.sizes[:, 2] / 2
+
+    @cached_property
+    def fronts(self) -> np.ndarray:
+        """[N, 2] where each front points, or zero where that is unknown."""
+        return np.nan_to_num(heading(self.facings))
+
+    @cached_property
+    def groups(self) -> dict[str, np.ndarray]:
+        """The rows that carry each label."""
+        rows: dict[str, list[int]] = {}
+        for row, label in enumerate(self.labels):
+            rows.setdefault(label, []).append(row)
+        return {label: np.array(group) for label, group in rows.items()}
+
+    @cached_property
+    def label_numbers(self) -> np.ndarray:
+        """[N] equal where the labels are."""
+        return np.unique(self.labels, return_inverse=True)[1]
+
+    @cached_property
+    def plural(self) -> np.ndarray:
+        """[N] whether a label, as "books" does, names several things in one box."""
+        words = ((item.label or "").lower().rpartition(" ")[2] for item in self.scene.objects)
+        return np.array([singular(word) != word for word in words])
+
+    def same_box(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Whether the rows, which broadcast, are one object: itself, or its box again under another label."""
+        sizes, labels = self.sizes[first], self.label_numbers
+        misfit = np.abs(self.centers[first] - self.centers[second]) + np.abs(sizes - self.sizes[second]) / 2
+        close = (misfit <= 0.02 * (sizes + self.sizes[second]) + 0.005).all(axis=-1)
+        return (first == second) | (close & (labels[first] != labels[second]))
+
+    @cached_property
+    def duplicates(self) -> list[np.ndarray]:
+        """The groups of rows that are one box under several labels, as detectors give; each in its labels' order."""
+        first, second = KDTree(self.centers).query_pairs(0.1, output_type="ndarray").T
+        same, groups = self.same_box(first, second), DisjointSet(range(len(self)))
+        for pair in zip(first[same].tolist(), second[same].tolist(), strict=True):
+            groups.merge(*pair)
+        return [np.array(sorted(rows, key=self.labels.__getitem__)) for rows in groups.subsets() if len(rows) > 1]
+
+    @cached_property
+    def wall_gaps(self) -> np.ndarray:
+        """[N, 2] metres to the nearest wall along x and along y. The room's bounds stand in for unscanned walls."""
+        gaps = self.reach - np.abs(self.centers[:, :2]) - self.sizes[:, :2] / 2
+        for wall in self.groups.get("wall", ()):
+            axis = int(self.sizes[wall, 1] < self.sizes[wall, 0])
+            if self.sizes[wall, axis] < 0.7:
+                apart = (-overlap(self.centers, self.sizes, self.centers[wall], self.sizes[wall]))[:, :2].clip(0)
+                gaps[:, axis] = np.minimum(gaps[:, axis], np.linalg.norm(apart, axis=1))
+        return gaps.clip(0)
+
+    @cached_property
+    def view_directions(self) -> np.ndarray:
+        """[N, 2] the direction in which each object is looked at, which settles its left and right.
+
+        That is from the viewpoint; else towards its front, where that is known; else from inside the room.
+        """
+        if self.viewer_position is not None:
+            return self.view_direction_from(self.viewer_position, self.centers[:, :2], self.viewer_direction)
+        inside = self._from_inside(self.centers[:, :2], self.sizes[:, :2], self.wall_gaps)
+        # These are often in the very middle, where the file's axes would decide.
+        inside[np.isin(self.labels, ("floor", "ceiling")) & ~self.centers[:, :2].any(axis=1)] = 0, 1
+        return np.where(np.isnan(self.facings)[:, None], inside, -self.fronts)
+
+    def group_view_direction(self, weights: np.ndarray) -> np.ndarray:
+        """[2] the direction in which a group is looked at; `weights` [N] says how far each object belongs to it."""
+        share = weights / max(weights.sum(), 1e-9)
+        middle = share @ self.centers[:, :2]
+        if self.viewer_position is not None:
+            return self.view_direction_from(self.viewer_position, middle, self.viewer_direction)
+        spread = np.sqrt(share @ ((self.centers[:, :2] - middle) ** 2 + self.sizes[:, :2] ** 2 / 12)) * 12**0.5
+        return self._from_inside(middle, spread, share @ self.wall_gaps)
+
+    @staticmethod
+    def view_direction_from(
+        viewer_position: np.ndarray, places: np.ndarray, viewer_direction: np.ndarray | None = None
+    ) -> np.ndarray:
+        return (
+            unit(places - viewer_position)
+            if viewer_direction is None
+            else np.broadcast_to(viewer_direction, places.shape)
+        )
+
+    def _from_inside(self, places: np.ndarray, extents: np.ndarray, wall_gaps: np.ndarray) -> np.ndarray:
+        """People face a thing's broad side, with the wall behind it; one in the very middle, along the file's y."""
+        broad = (extents[..., ::-1] + 0.1) / (extents + 0.1)
+        return unit(np.tanh(places / 0.5) * broad**2 / (wall_gaps + 0.5), self._north)

@@ -1,0 +1,1 @@
+"""Errors, hardware, files and saving."""

@@ -1,0 +1,1 @@
+"""Verify: check a sentence's constraints against the room, decide, and explain. `verification.verify` is the entry."""
