@@ -5,8 +5,8 @@ num_machines: 1
 num_processes: 2
 fsdp_config:
   fsdp_version: 2
+  # No layer class is named, so the model gives its own: Llama's, Mistral's or Qwen's.
   fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP
-  fsdp_transformer_layer_cls_to_wrap: LlamaDecoderLayer
   fsdp_reshard_after_forward: true
   fsdp_state_dict_type: FULL_STATE_DICT
   # Each process builds the new modules from the same seed, so each must load the backbone too.

@@ -5,13 +5,17 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import sqlite3
-import time
 from contextlib import closing
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from pathlib import Path
+from typing import Any
 
 import httpx
 from pydantic import TypeAdapter
+from tenacity import RetryCallState, Retrying, retry_if_exception, retry_if_result, stop_after_attempt, wait_exponential
 
 from ..relations import INVERSE, RELATIONS, VIEWS
 from ..scenes.catalog import normalize
@@ -21,6 +25,8 @@ from ..utils.files import PathLike
 from .tree import NOT, Entity, Parse, Relation
 
 KEY_VARIABLE = "QUATROPE_LLM_API_KEY"
+MAX_WAIT = 120.0  # seconds between two requests, whatever the server asks for
+TIMEOUT = httpx.Timeout(600, connect=20)  # a reasoning model sends nothing until it has finished thinking
 
 INSTRUCTIONS = f"""You turn a description of one object in a room into JSON, and reply with that JSON alone.
 The reply is {{"target": ENTITY or null, "view": RELATION or null}}.
@@ -92,15 +98,94 @@ def _check(relation: Relation) -> None:
         raise ValueError("rank runs from 1 to 20, and converse is to be left out")
 
 
+def _final_answer(reply: str) -> str:
+    """The reply without its reasoning, and without the prose round a code fence."""
+    # Some chat templates open the block in the prompt, so a closing tag may stand alone.
+    reply = re.split(r"</think(?:ing)?>", reply, flags=re.IGNORECASE)[-1]
+    # A block that never closes was cut off, and any JSON in it is a draft.
+    reply = re.split(r"<think(?:ing)?>", reply, flags=re.IGNORECASE)[0]
+    fenced = [block for block in reply.split("```")[1::2] if "{" in block]
+    return (fenced[-1] if fenced else reply).strip()
+
+
+def _content(response: httpx.Response) -> str | None:
+    """The text of a chat completion, or None if the response is not one."""
+    try:
+        content = response.json()["choices"][0]["message"].get("content") or ""
+        if isinstance(content, str):
+            return content
+        parts = ({"text": part} if isinstance(part, str) else part for part in content)
+        return "".join(part["text"] for part in parts if part.get("type", "text") in ("text", "output_text"))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def _api_key() -> str:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{KEY_VARIABLE} holds a character that no API key has; set it again")
+    return key
+
+
+def _server_message(response: httpx.Response) -> str:
+    """What the server says is wrong, on one short line and without the API key, which some servers echo."""
+    try:
+        said: Any = response.json()
+    except ValueError:
+        said = response.text
+    for field in ("error", "detail", "message"):
+        if isinstance(said, dict) and said.get(field):
+            said = said[field]
+    message = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
+    if key := _api_key():
+        for spelling in (key, json.dumps(key)[1:-1]):
+            message = message.replace(spelling, "[API key]")
+    return " ".join("".join(each if each.isprintable() else " " for each in message).split())[:500]
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    """The seconds that the server asks us to wait. The header holds either a number or a date."""
+    value = response.headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"\d+(\.\d+)?", value):
+        return float(value)
+    try:
+        date = parsedate_to_datetime(value)
+    except (ValueError, OverflowError):
+        return None
+    return max(0.0, (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
+
+
+class _EndpointError(InputError):
+    """A request that brought no completion. It is `transient` where the same request may yet succeed."""
+
+    def __init__(self, fault: str, response: httpx.Response | None = None) -> None:
+        self.transient, self.retry_after = True, None
+        if response is not None:
+            self.transient = response.is_success or response.is_server_error or response.status_code in (408, 429)
+            self.retry_after = _retry_after(response)
+            fault = ": ".join(filter(None, (fault, _server_message(response))))
+            fault += f"; set {KEY_VARIABLE}" * (response.status_code == 401)
+        super().__init__(f"the parser's endpoint {fault}")
+
+
 class LLMParser:
     """Parses through a chat endpoint. Its key, if it needs one, is read from `QUATROPE_LLM_API_KEY`.
 
+    Calling it with a sentence returns a `Parse`. It asks for temperature 0 until the endpoint refuses that setting.
+
     Args:
         url: the endpoint's base, such as `http://localhost:8000/v1`.
+        model: the endpoint's name for the model.
         cache: an SQLite file that keeps each valid reply, so that a stopped build resumes where it was.
         attempts: how often a sentence is sent. One whose replies all fail validation is unread; an endpoint that
             keeps failing is an error.
-        pause: seconds before the first retry of a failed request; each later one waits twice as long.
+        pause: seconds before the first retry of a failed request; each later one waits twice as long. The server's
+            `Retry-After` takes its place. No wait is longer than two minutes.
+
+    Example:
+        >>> import quatrope
+        >>> parser = quatrope.LLMParser("http://localhost:8000/v1", "Qwen/Qwen3-8B")
+        >>> pipe = quatrope.pipeline(parser=parser)
     """
 
     def __init__(
@@ -108,6 +193,7 @@ class LLMParser:
     ) -> None:
         self.url, self.model, self.attempts, self.pause = f"{url.rstrip('/')}/chat/completions", model, attempts, pause
         self.cache = cache
+        self._takes_temperature = True
         if cache is not None:
             Path(cache).parent.mkdir(parents=True, exist_ok=True)
             self._stored("CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT)")
@@ -129,38 +215,53 @@ class LLMParser:
         key = hashlib.sha256(json.dumps([self.model, messages]).encode()).hexdigest()
         if stored := self._stored("SELECT reply FROM replies WHERE key = ?", key):
             return _validated(stored[0])
-        for _ in range(self.attempts):
-            reply = self._complete(messages)
-            try:
-                parse = _validated(reply)
-            except ValueError as error:
-                correction = f"That was not valid: {str(error)[:300]}. Reply with the JSON alone."
-                messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": correction}]
-            else:
-                self._stored("INSERT OR REPLACE INTO replies VALUES (?, ?)", key, reply)
-                return parse
-        return Parse(None)
+        parse = Retrying(
+            retry=retry_if_result(lambda parse: parse is None),
+            stop=stop_after_attempt(self.attempts),
+            retry_error_callback=lambda _: None,
+        )(self._ask, messages, key)
+        return parse or Parse(None)
+
+    def _ask(self, messages: list[dict[str, str]], key: str) -> Parse | None:
+        """The parse, which is cached under `key`; or None, with the reply and its correction added to `messages`."""
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error, _EndpointError) and error.transient),
+            stop=stop_after_attempt(self.attempts),
+            wait=self._wait,
+            reraise=True,
+        )
+        # Some servers refuse a conversation that holds an empty turn.
+        reply = _final_answer(retrying(self._complete, messages)) or "(no answer)"
+        try:
+            parse = _validated(reply)
+        except ValueError as error:
+            correction = f"That was not valid: {str(error)[:300]}. Reply with the JSON alone."
+            messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": correction}]
+            return None
+        self._stored("INSERT OR REPLACE INTO replies VALUES (?, ?)", key, reply)
+        return parse
+
+    def _wait(self, state: RetryCallState) -> float:
+        asked = getattr(state.outcome and state.outcome.exception(), "retry_after", None)
+        return min(MAX_WAIT, wait_exponential(self.pause)(state) if asked is None else asked)
 
     def _complete(self, messages: list[dict[str, str]]) -> str:
-        headers = {"Authorization": f"Bearer {os.environ[KEY_VARIABLE]}"} if os.environ.get(KEY_VARIABLE) else {}
-        fault = ""
-        for attempt in range(self.attempts):
-            time.sleep(self.pause * 2 ** (attempt - 1) if attempt else 0)
-            try:
-                response = httpx.post(
-                    self.url,
-                    json={"model": self.model, "messages": messages, "temperature": 0},
-                    headers=headers,
-                    timeout=120,
-                )
-                if response.is_success:
-                    return response.json()["choices"][0]["message"]["content"] or ""
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                fault = f"could not be reached ({type(error).__name__})"
-            except (ValueError, LookupError, TypeError):
-                fault = "did not reply as an OpenAI-compatible endpoint does"
-            else:
-                fault = f"answered {response.status_code}" + f"; set {KEY_VARIABLE}" * (response.status_code == 401)
-                if response.status_code < 500 and response.status_code != 429:
-                    break
-        raise InputError(f"the parser's endpoint {fault}")
+        response = self._post(messages, **({"temperature": 0} if self._takes_temperature else {}))
+        if self._takes_temperature and response.status_code in (400, 422) and "temperature" in response.text.lower():
+            response = self._post(messages)
+            # A refusal that merely quoted the request comes again, and then the temperature was not its cause.
+            self._takes_temperature = response.status_code in (400, 422)
+        if not response.is_success:
+            raise _EndpointError(f"answered {response.status_code}", response)
+        if (content := _content(response)) is None:
+            raise _EndpointError("did not reply as an OpenAI-compatible endpoint does", response)
+        return content
+
+    def _post(self, messages: list[dict[str, str]], **sampling: float) -> httpx.Response:
+        headers = {"Authorization": f"Bearer {key}"} if (key := _api_key()) else {}
+        body = {"model": self.model, "messages": messages, **sampling}
+        try:
+            return httpx.post(self.url, json=body, headers=headers, timeout=TIMEOUT)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            # Only the type is shown, as httpx's own message may quote a header.
+            raise _EndpointError(f"could not be reached ({type(error).__name__})") from None

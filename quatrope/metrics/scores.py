@@ -22,6 +22,12 @@ NUMBER_WORDS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen twenty"
 ).split()
+# For each benchmark: the pattern of a token, and the words that stand for others.
+_WORD = r"\d+[.]\d+|[^\W_]+"
+CLEANINGS = {
+    "scanqa": (_WORD, {}),
+    "sqa3d": (f"{_WORD}|[-,]", {"none": "zero", "backwards": "backward"}),
+}
 
 
 def _ids(value: Any) -> list[str]:
@@ -44,11 +50,12 @@ def _targets(reference: Any) -> list[str]:
     return _ids(reference["target_ids"] if isinstance(reference, Mapping) else reference)
 
 
-def _f1(matches: np.ndarray) -> float:
-    """`matches` [predicted, true] says which pairs agree. Each is used once. Nothing for nothing is right."""
-    if not sum(matches.shape):
+def _f1(overlaps: np.ndarray, threshold: float = 1.0) -> float:
+    """Multi3DRefer's F1 of overlaps [predicted, true]. Pairs are matched before the threshold is applied."""
+    if not sum(overlaps.shape):
         return 1.0
-    return float(2 * matches[linear_sum_assignment(matches, maximize=True)].sum() / sum(matches.shape))
+    matched = overlaps[linear_sum_assignment(overlaps, maximize=True)]
+    return float(2 * (matched >= threshold).sum() / sum(overlaps.shape))
 
 
 def _hit(row: Mapping[str, float]) -> float | None:
@@ -56,8 +63,40 @@ def _hit(row: Mapping[str, float]) -> float | None:
     return row.get("accuracy", row.get(f"acc@{THRESHOLDS[0]}"))
 
 
+def split_accuracies(row: Mapping[str, float], multiple: bool) -> dict[str, float]:
+    """Name a row's accuracies after its half of the unique and multiple split.
+
+    Args:
+        row: the row's measures.
+        multiple: whether the target has a distractor.
+
+    Returns:
+        The accuracies alone, under their new names.
+
+    Example:
+        >>> from quatrope.metrics.scores import split_accuracies
+        >>> split_accuracies({"acc@0.5": 1.0, "f1": 1.0}, multiple=False)
+        {'unique_acc@0.5': 1.0}
+    """
+    kind = "multiple" if multiple else "unique"
+    return {f"{kind}_{name}": value for name, value in row.items() if name.startswith("acc")}
+
+
 def grounding_row(prediction: Any, reference: Any) -> dict[str, float]:
-    """Each measure that this row allows. Accuracy scores the top candidate, and F1 the chosen ids."""
+    """Score one row. Accuracy scores the top candidate, and F1 the chosen ids.
+
+    Args:
+        prediction: an answer, an id, or a list of ids with the best first.
+        reference: an id, a list of ids, or a dict with `target_ids`.
+
+    Returns:
+        Each measure that the row allows.
+
+    Example:
+        >>> from quatrope.metrics.scores import grounding_row
+        >>> grounding_row([3, 4], [3, 5])
+        {'refused': 0.0, 'f1': 0.5, 'accuracy': 1.0}
+    """
     ranked, targets = _ranked(prediction), _targets(reference)
     answer = prediction if isinstance(prediction, Mapping) else {}
     known = reference if isinstance(reference, Mapping) else {}
@@ -85,19 +124,27 @@ def grounding_row(prediction: Any, reference: Any) -> dict[str, float]:
 
         top, picked = overlaps(ranked[:1]), overlaps(chosen)
         for threshold in THRESHOLDS:
-            row[f"f1@{threshold}"] = _f1(picked >= threshold)
+            row[f"f1@{threshold}"] = _f1(picked, threshold)
             if len(true):
                 row[f"acc@{threshold}"] = float((top >= threshold).any())
     if known.get("multiple") is not None:
-        kind = "multiple" if known["multiple"] else "unique"
-        row |= {f"{kind}_{name}": value for name, value in row.items() if name.startswith("acc")}
+        row |= split_accuracies(row, known["multiple"])
     if _hit(row) is not None and ranked and "score" in candidates.get(ranked[0], ()):
         row["confidence"] = candidates[ranked[0]]["score"]
     return row
 
 
 class Tally:
-    """The mean of each measure over the rows that have it, and the expected calibration error, in constant memory."""
+    """The mean of each measure over the rows that have it, and the expected calibration error, in constant memory.
+
+    Args:
+        rows: the measures of the first rows. `add` takes more.
+
+    Example:
+        >>> from quatrope.metrics.scores import Tally
+        >>> Tally([{"accuracy": 1.0}, {"accuracy": 0.0}]).result()
+        {'rows': 2, 'accuracy': 0.5}
+    """
 
     def __init__(self, rows: Iterable[Mapping[str, float]] = ()) -> None:
         self.rows = 0
@@ -108,6 +155,7 @@ class Tally:
             self.add(row)
 
     def add(self, row: Mapping[str, float]) -> None:
+        """Count one row's measures."""
         self.rows += 1
         for name, value in row.items():
             self.sums[name] += value
@@ -118,6 +166,7 @@ class Tally:
             ] - (_hit(row) or 0)
 
     def result(self) -> dict[str, float]:
+        """The number of rows, and each mean."""
         means = {name: self.sums[name] / self.counts[name] for name in sorted(self.sums) if name != "confidence"}
         if "confidence" in self.sums:
             means["calibration_error"] = float(np.abs(self.surplus).sum() / self.counts["confidence"])
@@ -125,6 +174,20 @@ class Tally:
 
 
 def grounding(predictions: Sequence[Any], references: Sequence[Any]) -> dict[str, float]:
+    """Score grounding by id and, where the rows have boxes, by overlap.
+
+    Args:
+        predictions: for each row, an answer, an id, or a list of ids with the best first.
+        references: for each row, an id, a list of ids, or a dict with `target_ids`.
+
+    Returns:
+        `rows`, and the mean of each measure of `grounding_row`.
+
+    Example:
+        >>> from quatrope.metrics.scores import grounding
+        >>> grounding([3, 4], [3, 5])["accuracy"]
+        0.5
+    """
     return Tally(grounding_row(*pair) for pair in zip(predictions, references, strict=True)).result()
 
 
@@ -143,14 +206,44 @@ def _ranking_row(prediction: Any, reference: Any, k: int | Sequence[int]) -> dic
 def ranking(
     predictions: Sequence[Any], references: Sequence[Any], k: int | Sequence[int] = (1, 3, 5)
 ) -> dict[str, float]:
-    """A candidate is relevant if it is a target. Rows with no target are left out."""
+    """Score rankings. A candidate is relevant if it is a target, and rows with no target are left out.
+
+    Args:
+        predictions: for each row, an answer, an id, or a list of ids with the best first.
+        references: for each row, an id, a list of ids, or a dict with `target_ids`.
+        k: the cut-offs of NDCG.
+
+    Returns:
+        `rows`, `mrr` and each `ndcg@k`.
+
+    Example:
+        >>> from quatrope.metrics.scores import ranking
+        >>> ranking([[4, 3]], [3])["mrr"]
+        0.5
+    """
     return Tally(_ranking_row(*pair, k) for pair in zip(predictions, references, strict=True)).result()
 
 
 def reranking(
     predictions: Sequence[Any], references: Sequence[Any], baselines: Sequence[Any], k: int | Sequence[int] = (1, 3, 5)
 ) -> dict[str, float]:
-    """`mended` is the share of the baseline's errors now right, and `kept` of its right answers still right."""
+    """Compare rankings with those that they were re-ranked from.
+
+    Args:
+        predictions: for each row, an answer, an id, or a list of ids with the best first.
+        references: for each row, an id, a list of ids, or a dict with `target_ids`.
+        baselines: the predictions before re-ranking.
+        k: the cut-offs of NDCG.
+
+    Returns:
+        The ranking measures of both; `mended`, the share of the baseline's errors now right; and `kept`, the share of
+        its right answers still right.
+
+    Example:
+        >>> from quatrope.metrics.scores import reranking
+        >>> reranking([3, 4], [3, 5], baselines=[1, 1])["mended"]
+        0.5
+    """
     tally = Tally()
     for prediction, reference, baseline in zip(predictions, references, baselines, strict=True):
         after, before = _ranking_row(prediction, reference, k), _ranking_row(baseline, reference, k)
@@ -161,17 +254,83 @@ def reranking(
     return tally.result()
 
 
-def clean_answer(text: str) -> str:
-    """Lower case, without punctuation or articles, and with 0 to 20 spelled out."""
-    words = re.findall(r"\d+[.]\d+|[^\W_]+", re.sub(r"['\u2019]", "", str(text).lower()))
-    words = [word for word in words if word not in ("a", "an", "the")] or words
+def clean_answer(text: str, cleaning: str = "scanqa") -> str:
+    """Normalise an answer as a benchmark does before it compares two.
+
+    Args:
+        text: a reply or a reference.
+        cleaning: `scanqa`; or `sqa3d`, which keeps hyphens and commas, and reads none as zero and backwards as
+            backward.
+
+    Returns:
+        Its tokens in lower case, without punctuation or articles, and with 0 to 20 spelled out.
+
+    Example:
+        >>> from quatrope.metrics.scores import clean_answer
+        >>> clean_answer("The 2 L-shaped desks."), clean_answer("None.", "sqa3d")
+        ('two l shaped desks', 'zero')
+    """
+    if cleaning not in CLEANINGS:
+        raise InputError(f"there is no cleaning {cleaning!r}; choose from {', '.join(CLEANINGS)}")
+    token, synonyms = CLEANINGS[cleaning]
+    words = re.findall(token, re.sub(r"['\u2019]", "", str(text).lower()))
+    words = [synonyms.get(word, word) for word in words if word not in ("a", "an", "the")] or words
     return " ".join(NUMBER_WORDS[int(word)] if re.fullmatch(r"1?[0-9]|20", word) else word for word in words)
 
 
-def exact_match_row(reply: str, answers: str | Sequence[str]) -> dict[str, float]:
-    answers = [answers] if isinstance(answers, str) else answers
-    return {"exact_match": float(clean_answer(reply) in map(clean_answer, answers))}
+def clean_references(answers: str | Sequence[str], cleaning: str = "scanqa") -> list[str]:
+    """Normalise a row's reference answers.
+
+    Args:
+        answers: one answer or several.
+        cleaning: as for `clean_answer`.
+
+    Returns:
+        The cleaned answers.
+
+    Example:
+        >>> from quatrope.metrics.scores import clean_references
+        >>> clean_references("A piano")
+        ['piano']
+    """
+    return [clean_answer(each, cleaning) for each in ([answers] if isinstance(answers, str) else answers)]
 
 
-def exact_match(predictions: Sequence[str], references: Sequence[str | Sequence[str]]) -> dict[str, float]:
-    return Tally(exact_match_row(*pair) for pair in zip(predictions, references, strict=True)).result()
+def exact_match_row(reply: str, answers: str | Sequence[str], cleaning: str = "scanqa") -> dict[str, float]:
+    """Score one reply.
+
+    Args:
+        reply: the model's text.
+        answers: one reference answer or several.
+        cleaning: as for `clean_answer`.
+
+    Returns:
+        `exact_match`: 1 if the reply equals any answer once both are cleaned, else 0.
+
+    Example:
+        >>> from quatrope.metrics.scores import exact_match_row
+        >>> exact_match_row("2", ["two"])
+        {'exact_match': 1.0}
+    """
+    return {"exact_match": float(clean_answer(reply, cleaning) in clean_references(answers, cleaning))}
+
+
+def exact_match(
+    predictions: Sequence[str], references: Sequence[str | Sequence[str]], cleaning: str = "scanqa"
+) -> dict[str, float]:
+    """Score replies by EM@1.
+
+    Args:
+        predictions: the replies.
+        references: for each reply, one answer or several.
+        cleaning: as for `clean_answer`.
+
+    Returns:
+        `rows` and `exact_match`.
+
+    Example:
+        >>> from quatrope.metrics.scores import exact_match
+        >>> exact_match(["none", "left"], ["zero", "right"], cleaning="sqa3d")
+        {'rows': 2, 'exact_match': 0.5}
+    """
+    return Tally(exact_match_row(*pair, cleaning) for pair in zip(predictions, references, strict=True)).result()

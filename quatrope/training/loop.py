@@ -6,9 +6,9 @@ import zlib
 from typing import Any, Protocol
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.state import AcceleratorState
+from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType
 from torch import Tensor
+from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy
 from tqdm.auto import tqdm
 
 from ..utils.errors import InputError
@@ -31,12 +31,49 @@ class Task(Protocol):
     def save(self, folder: Any, weights: dict[str, Tensor]) -> None: ...
 
 
+class _PerRunAccelerator(Accelerator):
+    """Keeps its precision to itself.
+
+    accelerate keeps one for the whole process, which would hold a notebook to the precision of its first run.
+    """
+
+    def __init__(self, bf16: bool, **options: Any) -> None:
+        self.bf16 = bf16
+        super().__init__(**options)
+        # The launcher or an earlier `Trainer` may have set the process's precision, which must not apply as well.
+        self.native_amp, self.scaler = False, None
+        if self.distributed_type == DistributedType.FSDP:
+            # By default FSDP rounds each layer's inputs too, among which are the positions and their rotations.
+            self.state.fsdp_plugin.mixed_precision_policy = MixedPrecisionPolicy(
+                param_dtype=torch.bfloat16 if bf16 else None, reduce_dtype=torch.float32, cast_forward_inputs=False
+            )
+
+    @property
+    def mixed_precision(self) -> str:
+        return "bf16" if self.bf16 else "no"
+
+    def autocast(self, autocast_handler: Any = None) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+
 def make_accelerator(recipe: Recipe) -> Accelerator:
+    """Set up the devices, precision, trackers and threads of a run.
+
+    Args:
+        recipe: the run. Its `batch_size` must divide among the processes.
+
+    Returns:
+        An accelerator. Forward passes go inside its `autocast()`.
+
+    Example:
+        >>> from quatrope.training.loop import make_accelerator
+        >>> from quatrope.training.recipe import load_recipe
+        >>> make_accelerator(load_recipe("bundled", {"precision": "bf16", "threads": 1})).mixed_precision
+        'bf16'
+    """
     bf16 = recipe.precision == "bf16" or (recipe.precision == "auto" and fast_dtype(best_device()) == torch.bfloat16)
-    # accelerate would hold a process, such as a notebook's, to the precision of its first run.
-    AcceleratorState._reset_state()
-    accelerator = Accelerator(
-        mixed_precision="bf16" if bf16 else "no",
+    accelerator = _PerRunAccelerator(
+        bf16,
         log_with=recipe.log_with or None,
         project_dir=os.path.join(recipe.out, "logs"),
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=recipe.task == "generate")],
@@ -63,15 +100,41 @@ def _batch(task: Task, examples: list[Any], accelerator: Accelerator) -> dict[st
 
 @torch.no_grad()
 def validate(task: Task, model: Any, recipe: Recipe, accelerator: Accelerator) -> dict[str, float]:
-    """Loss and accuracy, with each row counted once however many processes share the work."""
+    """Score the held-out rows, each once however many processes share the work.
+
+    Args:
+        task: holds the rows.
+        model: the task's model, as the accelerator prepared it.
+        recipe: gives the micro-batch size.
+        accelerator: from `make_accelerator`.
+
+    Returns:
+        `validation_loss`, `validation_accuracy` and `validation_rows`.
+
+    Example:
+        >>> import tempfile
+        >>> from quatrope.training import checkpoints, launch, loop, recipe
+        >>> small = {"out": tempfile.mkdtemp(), "steps": 1, "batch_size": 2, "validation_rows": 4, "threads": 1}
+        >>> run = recipe.load_recipe("parser", small)
+        >>> accelerator = loop.make_accelerator(run)
+        >>> task = launch.make_task(run, accelerator)
+        >>> loop.validate(task, accelerator.prepare(task.model), run, accelerator)["validation_rows"]
+        4.0
+    """
     model.eval()
     totals = torch.zeros(3, device=accelerator.device)
     for chunk in _chunks(task.validation, recipe.micro_batch_size * accelerator.num_processes):
         own = chunk[accelerator.process_index :: accelerator.num_processes]
         # A process with no rows left still runs, since a sharded model needs them all.
         batch = _batch(task, own or chunk[:1], accelerator)
-        output = model(**batch)
+        with accelerator.autocast():
+            output = model(**batch)
         totals += len(own) * torch.stack([output.loss, task.correct(batch, output).float().mean(), totals.new_ones(())])
+    # FSDP keeps some weights gathered for a backward pass. A state dict taken then would hold tied ones in memory
+    # that FSDP goes on to free.
+    for module in model.modules():
+        if isinstance(module, FSDPModule):
+            module.reshard()
     model.train()
     loss, correct, rows = accelerator.reduce(totals, "sum").tolist()
     return {"validation_loss": loss / rows, "validation_accuracy": correct / rows, "validation_rows": rows}
@@ -80,7 +143,27 @@ def validate(task: Task, model: Any, recipe: Recipe, accelerator: Accelerator) -
 def train(
     task: Task, recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints
 ) -> tuple[dict[str, Tensor], dict[str, float]]:
-    """Train, or resume. Returns the weights, which only the main process is sure to have, and the last validation."""
+    """Train one stage, or resume it.
+
+    Args:
+        task: the model and its examples.
+        recipe: the stage.
+        accelerator: from `make_accelerator`.
+        checkpoints: where the state is saved and resumed from.
+
+    Returns:
+        The weights, which only the main process is sure to have, and the last validation.
+
+    Example:
+        >>> import tempfile
+        >>> from quatrope.training import checkpoints, launch, loop, recipe
+        >>> small = {"out": tempfile.mkdtemp(), "steps": 1, "batch_size": 2, "validation_rows": 4, "threads": 1}
+        >>> run = recipe.load_recipe("parser", small)
+        >>> accelerator = loop.make_accelerator(run)
+        >>> task = launch.make_task(run, accelerator)
+        >>> weights, report = loop.train(task, run, accelerator, checkpoints.Checkpoints(run, accelerator))
+        step 1: validation_loss ...
+    """
     model, optimizer = accelerator.prepare(task.model.train(), make_optimizer(task.model, recipe))
     start = checkpoints.resume(model, optimizer.optimizer)
     accelerator.init_trackers("quatrope", {key: str(value) for key, value in recipe.model_dump().items()})
@@ -102,7 +185,9 @@ def train(
         loss = torch.zeros((), device=accelerator.device)
         for chunk in chunks:
             with contextlib.nullcontext() if chunk is chunks[-1] else accelerator.no_sync(model):
-                part = model(**_batch(task, chunk, accelerator)).loss * len(chunk) / share
+                batch = _batch(task, chunk, accelerator)
+                with accelerator.autocast():
+                    part = model(**batch).loss.float() * len(chunk) / share
                 accelerator.backward(part)
             loss += part.detach()
         loss = accelerator.reduce(loss, "mean")

@@ -3,12 +3,15 @@
 import argparse
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from typing import Any, Literal
 
 import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from ..configuration import GVerifierConfig, QuatRoPEConfig
@@ -19,9 +22,14 @@ from ..utils.errors import InputError
 from ..utils.files import open_text
 
 RECIPES = Path(__file__).parent / "recipes"
+# OmegaConf reads `${` as an interpolation and `???` as a missing value, with no switch to stop it. A recipe's paths and
+# prompts are literal, so it sees private-use characters in their place.
+_MASK, _UNMASK = str.maketrans("$?", "\ue000\ue001"), str.maketrans("\ue000\ue001", "$?")
 
 
 class Lora(BaseModel):
+    """A recipe's `lora` key, with the names of peft's `LoraConfig`."""
+
     model_config = ConfigDict(extra="forbid")
 
     r: int = Field(default=16, gt=0)
@@ -30,7 +38,13 @@ class Lora(BaseModel):
 
 
 class Recipe(BaseModel):
-    """docs/training.md describes each key."""
+    """The settings of a training run. docs/training.md describes each key.
+
+    Example:
+        >>> from quatrope.training.recipe import Recipe
+        >>> Recipe(out="runs/mine", model="bundled", generated=1, sentences=64, batch_size=32).total_steps
+        2
+    """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -150,23 +164,59 @@ class Recipe(BaseModel):
 
 
 def recipe_names() -> list[str]:
+    """List the bundled recipes.
+
+    Returns:
+        Their names, sorted.
+
+    Example:
+        >>> from quatrope.training.recipe import recipe_names
+        >>> "finetune" in recipe_names()
+        True
+    """
     return sorted(path.stem for path in RECIPES.glob("*.yaml"))
 
 
-def _yaml(text: str, place: object) -> Any:
+@contextmanager
+def _reading(place: object) -> Iterator[None]:
+    """Turn the errors of PyYAML and OmegaConf into ours."""
     try:
-        return yaml.safe_load(text)
+        yield
     except yaml.YAMLError as error:
-        raise InputError(f"{place}: broken YAML: {' '.join(str(error).split())}") from None
+        raise InputError(f"{place}: broken YAML: {' '.join(str(error).translate(_UNMASK).split())}") from None
+    except (OmegaConfBaseException, TypeError, ValueError) as error:
+        raise InputError(f"{place}: {str(error).translate(_UNMASK).splitlines()[0]}") from None
+
+
+def _translated(value: Any, table: dict[int, int]) -> Any:
+    if isinstance(value, dict):
+        return {key: _translated(each, table) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_translated(each, table) for each in value]
+    return value.translate(table) if isinstance(value, str) else value
 
 
 def _overridden(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
     displaced = {"model": "backbone", "backbone": "model", "sentences": "steps"}
-    settings = {key: value for key, value in settings.items() if key not in map(displaced.get, overrides)}
+    kept = {key: value for key, value in settings.items() if key not in map(displaced.get, overrides)}
+    with _reading("the recipe"):
+        config = OmegaConf.create(_translated(kept, _MASK), flags={"allow_objects": True})
     for key, value in overrides.items():
-        outer, _, inner = key.partition(".")
-        settings[outer] = (settings.get(outer) or {}) | {inner: value} if inner else value
-    return settings
+        with _reading(f"--{key}"):
+            OmegaConf.update(config, key, _translated(value, _MASK), merge=False)
+    return _translated(OmegaConf.to_container(config), _UNMASK)
+
+
+def _override_value(key: str, words: list[str]) -> Any:
+    """What the words after `--KEY` stand for. Paths stay text, even where they look like YAML."""
+    if key in ("scenes", "queries", "validation_queries", "repeats", "relations", "log_with"):
+        return words
+    text = " ".join(words) or "true"
+    if key in ("out", "model", "backbone", "validation_rooms"):
+        return text
+    with _reading(f"--{key}"):
+        parsed = OmegaConf.from_dotlist([f"value={text.translate(_MASK)}"])
+    return _translated(OmegaConf.to_container(parsed), _UNMASK)["value"]
 
 
 def _staged(shared: dict[str, Any], stages: list[dict[str, Any]], overrides: dict[str, Any]) -> Recipe:
@@ -186,12 +236,27 @@ def _staged(shared: dict[str, Any], stages: list[dict[str, Any]], overrides: dic
 
 
 def load_recipe(name: str, overrides: dict[str, Any] | None = None) -> Recipe:
-    """A bundled recipe by its name, or a YAML file. A dotted override, such as `lora.r`, sets one nested key."""
+    """Read and validate a recipe.
+
+    Args:
+        name: a bundled recipe's name, or a YAML file.
+        overrides: values that replace the recipe's in every stage. A dotted key, such as `lora.r`, sets a nested one.
+
+    Returns:
+        The last stage, with any others as its `earlier`.
+
+    Example:
+        >>> from quatrope.training.recipe import load_recipe
+        >>> load_recipe("bundled", {"lora.r": 8}).lora.r
+        8
+    """
     path = RECIPES / f"{name}.yaml" if name in recipe_names() else Path(name)
     if not path.is_file():
         raise InputError(f"{name} is neither a file nor one of the recipes {', '.join(recipe_names())}")
     with open_text(path) as file:
-        settings = _yaml(file.read(), path)
+        text = file.read()
+    with _reading(path):
+        settings = yaml.safe_load(text)
     if not isinstance(settings, dict):
         raise InputError(f"{path}: a recipe is a mapping of keys to values")
     stages = settings.pop("stages", [{}])
@@ -206,6 +271,19 @@ def load_recipe(name: str, overrides: dict[str, Any] | None = None) -> Recipe:
 
 
 def recipe_from_arguments(arguments: Sequence[str] | None = None) -> Recipe:
+    """Read a recipe from a command line.
+
+    Args:
+        arguments: `RECIPE`, then any of `--KEY VALUE ...` and `--KEY=VALUE`. By default, the program's own.
+
+    Returns:
+        The recipe, as from `load_recipe`.
+
+    Example:
+        >>> from quatrope.training.recipe import recipe_from_arguments
+        >>> recipe_from_arguments(["bundled", "--steps", "50", "--lora.r=8"]).total_steps
+        50
+    """
     parser = argparse.ArgumentParser(
         prog="accelerate launch -m quatrope.training",
         usage="%(prog)s RECIPE [--KEY VALUE ...]",
@@ -226,13 +304,4 @@ def recipe_from_arguments(arguments: Sequence[str] | None = None) -> Recipe:
             raise InputError(f"expected --KEY before {word!r}")
         else:
             values.append(word)
-    overrides: dict[str, Any] = {}
-    for key, words in given.items():
-        if key in ("scenes", "queries", "validation_queries", "repeats", "relations", "log_with"):
-            overrides[key] = words
-        else:
-            text = " ".join(words) or "true"
-            overrides[key] = (
-                text if key in ("out", "model", "backbone", "validation_rooms") else _yaml(text, f"--{key}")
-            )
-    return load_recipe(known.recipe, overrides)
+    return load_recipe(known.recipe, {key: _override_value(key, words) for key, words in given.items()})

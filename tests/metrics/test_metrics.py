@@ -52,6 +52,8 @@ def test_iou_thresholds_are_inclusive_and_split_by_multiple(metric):
         (answer(box(0), chosen=[0, 0]), [box(0), box(5)], 2 / 3),
         (answer(box(0), box(0.1)), [box(0)], 2 / 3),
         (answer(box(0.1), box(-0.2)), [box(0), box(0.3)], 1),  # a greedy match would give 0.5
+        # Matched on IoU, the pairs overlap by 1 and 0.25. Crossed, both would pass at 0.54.
+        (answer(box(0), box(-0.3)), [box(0), box(0.3)], 0.5),
     ],
 )
 def test_multi3drefer_f1(metric, prediction, true, expected):
@@ -92,3 +94,39 @@ def test_reranking(metric):
 )
 def test_exact_match_cleans_both_sides(metric, reply, answers, expected):
     assert metric("exact_match").compute(predictions=[reply], references=[answers])["exact_match"] == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference", "scanqa", "sqa3d"),
+    [
+        ("None.", "zero", 0, 1),
+        ("0", "none", 0, 1),
+        ("Backwards", "backward", 0, 1),
+        ("l shaped", "L-shaped", 1, 0),
+        ("no it is open", "no, it is open", 1, 0),
+        ("An L-shaped desk.", "l-shaped desk", 1, 1),
+    ],
+)
+def test_sqa3d_has_its_own_cleaning(metric, reply, reference, scanqa, sqa3d):
+    rows, module = {"predictions": [reply], "references": [reference]}, metric("exact_match")
+    assert [module.compute(**rows, **how)["exact_match"] for how in ({}, {"cleaning": "sqa3d"})] == [scanqa, sqa3d]
+
+
+def test_text_overlap(metric, capsys):
+    result = metric("text_overlap").compute(
+        predictions=["On the left side of 2 beds.", "brown"], references=[["on left side of two beds"], "dark brown"]
+    )
+    # The first row scores 10. The second shares unigrams only, at a cosine of sqrt(1/2), and is one word short.
+    assert result["cider"] == pytest.approx((10 + 10 / 4 * math.sqrt(1 / 2) * math.exp(-1 / 72)) / 2)
+    # Over the corpus every n-gram is right, and 7 words stand for 8. A mean of rows would be near a half.
+    assert result["bleu4"] == pytest.approx(math.exp(1 - 8 / 7))
+    assert result["rouge_l"] == pytest.approx((1 + (1 + 1.2**2) * 0.5 / (0.5 + 1.2**2)) / 2)
+    assert not capsys.readouterr().out
+
+
+def test_text_overlap_of_empty_text(metric):
+    module = metric("text_overlap")
+    assert module.compute(predictions=[""], references=["bed"]) == {"rows": 1, "cider": 0, "bleu4": 0, "rouge_l": 0}
+    assert module.compute(predictions=["bed"], references=["?"])["cider"] == 0
+    with pytest.raises(quatrope.InputError, match="row 2 has no reference"):
+        module.compute(predictions=["bed", "bed"], references=["bed", []])

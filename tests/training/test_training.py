@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from safetensors.torch import load_file
 import quatrope
 from quatrope import InputError
 from quatrope.hub_datasets.synthetic import generate
+from quatrope.training import launch
 from quatrope.training.calibration import calibrate
 from quatrope.training.launch import run
 from quatrope.training.recipe import load_recipe, recipe_from_arguments, recipe_names
@@ -51,52 +53,92 @@ def free_port():
         return probe.getsockname()[1]
 
 
-# accelerate shards only on accelerators, but torch can shard on CPUs, so the choice is made for it here.
+# accelerate shards only on accelerators, but torch can shard on CPUs, so the choice is made for it here. The settings
+# are the example's, as `accelerate launch` passes them on.
 SHARDED = """
-from accelerate import DistributedType, FullyShardedDataParallelPlugin
+import os, yaml
+from accelerate import Accelerator, DistributedType, FullyShardedDataParallelPlugin
+from torch.distributed.fsdp import FSDPModule
 from quatrope.training import launch
-make = launch.make_accelerator
-def sharded(recipe):
-    accelerator = make(recipe)
-    accelerator.state.distributed_type = DistributedType.FSDP
-    accelerator.state.fsdp_plugin = FullyShardedDataParallelPlugin(
-        fsdp_version=2, auto_wrap_policy="transformer_based_wrap", transformer_cls_names_to_wrap=["LlamaDecoderLayer"],
-        state_dict_type="FULL_STATE_DICT", cpu_ram_efficient_loading=False,
-    )
-    return accelerator
+for key, value in yaml.safe_load(open("examples/accelerate/fsdp.yaml"))["fsdp_config"].items():
+    os.environ[key.upper().replace("LAYER_CLS", "CLS")] = str(value)
+start = Accelerator.__init__
+def sharded(self, **options):
+    start(self, **options)
+    self.state.distributed_type, self.state.fsdp_plugin = DistributedType.FSDP, FullyShardedDataParallelPlugin()
 train = launch.train
 def checked(task, *arguments):
     result = train(task, *arguments)
-    assert type(task.model.model.backbone.layers[0].self_attn.igre.value).__name__ == "DTensor"
+    layers = task.model.model.backbone.layers
+    assert all(isinstance(layer, FSDPModule) for layer in layers)
+    assert type(layers[0].self_attn.igre.value).__name__ == "DTensor"
     return result
-launch.make_accelerator, launch.train = sharded, checked
+Accelerator.__init__, launch.train = sharded, checked
 launch.main()
 """
 
 
-@pytest.mark.parametrize(("task", "sharded"), [("select", False), ("generate", False), ("generate", True)])
-def test_two_processes_give_the_weights_of_one_and_count_each_row_once(recipe, tmp_path, program, task, sharded):
-    script = tmp_path / "sharded.py" if sharded else "train_accelerate.py"
-    (tmp_path / "sharded.py").write_text(SHARDED)
-    alone = train(recipe, tmp_path / "one", task=task, micro_batch_size=4)
-    launcher = ("--nproc_per_node", 2, "--master_addr", "127.0.0.1", "--master_port", free_port())
-    output = program(
-        "torchrun",
-        *launcher,
-        script,
-        recipe,
-        "--task",
-        task,
-        "--out",
-        tmp_path / "two",
-        ACCELERATE_USE_CPU="1",
-    )
+@pytest.fixture
+def two_processes(program, tmp_path):
+    """Trains on two CPU processes, and gives the output."""
+
+    def launched(sharded, *arguments):
+        (tmp_path / "sharded.py").write_text(SHARDED)
+        launcher = ("--nproc_per_node", 2, "--master_addr", "127.0.0.1", "--master_port", free_port())
+        script = tmp_path / "sharded.py" if sharded else "train_accelerate.py"
+        return program("torchrun", *launcher, script, *arguments, ACCELERATE_USE_CPU="1")
+
+    return launched
+
+
+@pytest.mark.parametrize(
+    ("task", "model_type", "sharded"),
+    [
+        ("select", "llama", False),
+        ("generate", "llama", False),
+        ("generate", "llama", True),
+        ("select", "mistral", True),
+        ("generate", "qwen2", True),
+        ("select", "qwen3", True),
+    ],
+)
+def test_two_processes_give_the_weights_of_one_and_count_each_row_once(
+    recipe, make_backbone, tmp_path, two_processes, task, model_type, sharded
+):
+    # Small Qwens tie their embeddings, which FSDP then shards as one group.
+    backbone = str(make_backbone(model_type, tie_word_embeddings=model_type.startswith("qwen")))
+    alone = train(recipe, tmp_path / "one", task=task, backbone=backbone, micro_batch_size=4)
+    output = two_processes(sharded, recipe, "--backbone", backbone, "--task", task, "--out", tmp_path / "two")
     assert f"validation_accuracy {alone['validation_accuracy']:.5g}, validation_rows 5" in output
     # Adam turns a gradient that is zero but for rounding into a full step, so a few weights may differ.
     first, second = (
         torch.cat([each.flatten() for each in weights(tmp_path / name).values()]) for name in ("one", "two")
     )
     assert ((first - second).abs() > 1e-5).float().mean() < 0.01
+
+
+def test_a_sharded_run_in_bf16_follows_fp32(recipe, make_backbone, tmp_path, two_processes):
+    backbone = str(make_backbone("qwen2", tie_word_embeddings=True))
+    exact = train(recipe, tmp_path / "one", task="generate", backbone=backbone, steps=2)["validation_loss"]
+    flags = ("--backbone", backbone, "--task", "generate", "--steps", 2, "--precision", "bf16")
+    output = two_processes(True, recipe, *flags, "--out", tmp_path / "two")
+    assert float(re.search(r"validation_loss ([\d.]+)", output)[1]) == pytest.approx(exact, rel=0.02)
+
+
+def test_each_run_of_a_process_computes_at_its_own_precision(recipe, tmp_path, monkeypatch):
+    make_task, seen = launch.make_task, []
+
+    def watched(*arguments):
+        task = make_task(*arguments)
+        layer = task.model.model.backbone.layers[0].mlp
+        layer.register_forward_hook(lambda module, inputs, output: seen[-1].add(output.dtype))
+        return task
+
+    monkeypatch.setattr(launch, "make_task", watched)
+    for number, precision in enumerate(("fp32", "bf16", "fp32")):
+        seen.append(set())
+        train(recipe, tmp_path / str(number), steps=1, precision=precision)
+    assert seen == [{torch.float32}, {torch.bfloat16}, {torch.float32}]
 
 
 KILLED_IN_A_SAVE = """
@@ -214,6 +256,9 @@ def test_the_verifier_trains_on_span_and_the_parser_on_its_own(examples, tmp_pat
         ("bundled --lora.rank 4", "lora.rank: unknown key"),
         ("bundled --config.num_wavs 4", "config.num_wavs: unknown key"),
         ("bundled --steps 0", "steps"),
+        ("bundled --batch_size.x 1", "batch_size"),
+        ("bundled --lora {r:", "--lora: broken YAML"),
+        ("bundled --scenes a --scenes.x 1", "--scenes.x"),
         ("tuned --scenes a --queries b c --repeats 2", "repeats needs a number for each of the 2 files"),
         ("tuned --scenes a --queries b --validation_rooms x* --validation_queries c", "not both"),
         ("bundled --task weigh", "takes a model to go on from"),
@@ -224,6 +269,26 @@ def test_the_verifier_trains_on_span_and_the_parser_on_its_own(examples, tmp_pat
 def test_a_wrong_recipe_is_refused_before_anything_loads(arguments, cause):
     with pytest.raises(InputError, match=cause):
         recipe_from_arguments(arguments.split())
+
+
+def test_every_form_of_an_override():
+    arguments = "paper-7b --lora.r 8 --steps=3 --half --queries a.csv 2 --scenes=s --repeats 3 1 --out 1e3"
+    arguments += " --config.igre_layers [0, 2] --config.score_temperature 5e-1 --max-tokens null"
+    recipe = recipe_from_arguments(arguments.split())
+    assert (recipe.lora.r, recipe.lora.lora_alpha, recipe.steps, recipe.half) == (8, 16, 3, True)
+    assert (recipe.queries, recipe.scenes, recipe.repeats, recipe.out) == (["a.csv", "2"], ["s"], [3, 1], "1e3")
+    assert (recipe.config["igre_layers"], recipe.config["score_temperature"], recipe.max_tokens) == ([0, 2], 0.5, None)
+    assert recipe.config["layout"] == "3dgraphllm"
+    assert load_recipe("bundled", {"lora": None}).lora is None
+    assert load_recipe("bundled", {"lora": None, "lora.r": 4}).lora.r == 4
+
+
+@pytest.mark.parametrize("path", ["a/${HOME}/b", "a/${b", "${oc.env:HOME}", "???", "a\\${b}"])
+def test_paths_are_never_interpolated(tmp_path, path):
+    (tmp_path / "r.yaml").write_text(yaml.safe_dump({"backbone": path, "steps": 1, "queries": [path]}))
+    flags = [word for key in ("out", "scenes", "features.features") for word in (f"--{key}", path)]
+    recipe = recipe_from_arguments([str(tmp_path / "r.yaml"), *flags])
+    assert [recipe.backbone, recipe.out, *recipe.scenes, *recipe.queries, recipe.features["features"]] == [path] * 5
 
 
 def test_every_bundled_recipe_is_valid():
