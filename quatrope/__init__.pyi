@@ -25,6 +25,7 @@ from .scenes import Scene as Scene
 from .scenes import SceneObject as SceneObject
 from .scenes import Viewpoint as Viewpoint
 from .scenes import scene_from_boxes as scene_from_boxes
+from .select.official.features import read_feature_scenes as read_feature_scenes
 from .training.examples import GroundingCollator as GroundingCollator
 from .utils.errors import InputError as InputError
 from .utils.hub import BUNDLED as BUNDLED

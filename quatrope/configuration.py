@@ -31,6 +31,16 @@ def check_alpha(alpha: Any) -> None:
         raise InputError(f"alpha must run from 0 to 1, not {alpha!r}")
 
 
+def upgraded_layout(official_edge_fault: bool, layout: str) -> dict[str, Any]:
+    """The settings that replace `official_edge_fault`, which formats 1 and 2 set in converted models alone."""
+    return {
+        "converted": official_edge_fault,
+        "legacy_layout": not official_edge_fault and layout != "question_first",
+        "absent_embeddings": False,
+        "request_template": None,
+    }
+
+
 class VersionedConfig(PreTrainedConfig):
     """What the configs of all saved models share.
 
@@ -72,8 +82,18 @@ class QuatRoPEConfig(VersionedConfig):
         image_feature_size, edge_feature_size, num_neighbors: the further inputs of the two published layouts.
         num_object_ids: how many id tokens the generative model has, and so the most objects that it takes.
         prompt_template: a prompt with `{objects}` and `{question}`, to use in place of the chat template.
-        official_edge_fault: index the second edge as the official code does. Only converted checkpoints need it.
+        request_template: a request for an id, with `{description}`, in which a generative model gets a description.
+        absent_embeddings: in a published layout, learn a token for each kind of vector that an object may lack.
+        converted: the weights are an official checkpoint's, so prompts are tokenised as by the official code, and
+            zeros stand in for absent vectors. `quatrope convert` sets this.
+        legacy_layout: a published layout as models of formats 1 and 2 learned it: edge vectors are not normalised,
+            duplicate boxes can be neighbours, and an id token in a question is plain text. Loading sets this.
         score_temperature: divides the selector's logits, to calibrate its scores.
+
+    Example:
+        >>> config = quatrope.QuatRoPEConfig(layout="chat_scene", feature_size=8)
+        >>> config.room_cues
+        False
     """
 
     model_type = "quatrope"
@@ -98,10 +118,18 @@ class QuatRoPEConfig(VersionedConfig):
     num_neighbors: int = 2
     num_object_ids: int = 4000
     prompt_template: str | None = None
-    official_edge_fault: bool = False
+    request_template: str | None = None
+    absent_embeddings: bool = False
+    converted: bool = False
+    legacy_layout: bool = False
     score_temperature: float = 1.0
 
     def __post_init__(self, **kwargs: Any) -> None:
+        if "official_edge_fault" in kwargs:
+            for name, value in upgraded_layout(kwargs.pop("official_edge_fault"), self.layout).items():
+                setattr(self, name, value)
+        if self.request_template is not None and self.request_template.count("{description}") != 1:
+            raise InputError(f"request_template must hold {{description}} once, but is {self.request_template!r}")
         backbone = self.backbone_config or {"model_type": "llama"}
         model_type = backbone.get("model_type") if isinstance(backbone, dict) else backbone.model_type
         check_choice("the backbone's model type", model_type, BACKBONES)

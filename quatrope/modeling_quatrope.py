@@ -1,7 +1,8 @@
-"""QuatRoPE on an unmodified backbone: the base model, the selector, and the generative model."""
+"""QuatRoPE on an unmodified backbone: masks and losses, layers, the base model, and its two heads."""
 
 from __future__ import annotations
 
+import copy
 import inspect
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import AutoModel, AutoModelForCausalLM, AutoModelForTokenClassification, GenerationMixin, LlamaModel
+from transformers import (
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForTokenClassification,
+    Cache,
+    GenerationConfig,
+    GenerationMixin,
+    LlamaModel,
+    RepetitionPenaltyLogitsProcessor,
+)
 from transformers.modeling_outputs import BaseModelOutputWithPast, CausalLMOutputWithPast
 from transformers.utils import ModelOutput
 
@@ -17,12 +27,16 @@ from .configuration import QuatRoPEConfig
 from .processing import IGNORED
 from .select.backbone import QuatRoPEPreTrainedModel
 from .select.igre import ObjectTokens, add_igre, zero_linear
-from .select.object_encoders import FeatureEncoder, ObjectEncoder
+from .select.object_encoders import FeatureEncoder, ObjectEncoder, ObjectInputs
 from .select.roles import Role
 from .select.rotation import joined, rotations
 from .utils.errors import InputError
 
 OFFSET_SIZE = 4
+# transformers renamed this argument within the versions that we support.
+CACHE = "cache" if "cache" in inspect.signature(LlamaModel.forward).parameters else "past_key_values"
+POINTER_SIZE = 64
+MAX_REPLY_TOKENS = 48
 
 
 def object_attention_mask(attention_mask: Tensor, is_object: Tensor, dtype: torch.dtype) -> Tensor:
@@ -40,8 +54,106 @@ def shared_positions(attention_mask: Tensor, is_object: Tensor) -> Tensor:
     return ((attention_mask.bool() & ~continues).cumsum(dim=1) - 1).clamp(min=0)
 
 
+def object_states(hidden_states: Tensor, object_index: Tensor, count: int) -> Tensor:
+    """[B, N, hidden] the state of each object's token."""
+    rows, columns = (object_index >= 0).nonzero(as_tuple=True)
+    states = hidden_states.new_zeros(len(hidden_states), count, hidden_states.shape[-1])
+    return states.index_put((rows, object_index[rows, columns]), hidden_states[rows, columns])
+
+
+def _row_mean(values: Tensor, known: Tensor) -> Tensor:
+    """Each row counts alike, so that the loss does not depend on how a batch is split over processes."""
+    return ((values * known).sum(dim=1) / known.sum(dim=1).clamp(min=1)).mean()
+
+
+def auxiliary_loss(
+    predictions: Tensor, mask: Tensor, class_labels: Tensor, anchor_labels: Tensor, offset_labels: Tensor
+) -> Tensor:
+    """The losses on the target's class and, in the rows that have one, on the anchor and the offset from it."""
+    anchored = mask & anchor_labels.bool().any(dim=1, keepdim=True)
+    of_class = F.binary_cross_entropy_with_logits(predictions[..., 1], class_labels.float(), reduction="none")
+    is_anchor = F.binary_cross_entropy_with_logits(predictions[..., 2], anchor_labels.float(), reduction="none")
+    offset = F.smooth_l1_loss(predictions[..., 3:], offset_labels.float(), beta=0.3, reduction="none").mean(dim=-1)
+    classed = mask & class_labels.bool().any(dim=1, keepdim=True)
+    return _row_mean(of_class, classed) + _row_mean(2 * is_anchor + offset, anchored)
+
+
+class ObjectHead(nn.Module):
+    """Predicts each object's target logit, and the three auxiliary outputs that `auxiliary_loss` trains."""
+
+    def __init__(self, config: QuatRoPEConfig) -> None:
+        super().__init__()
+        hidden = config.backbone_config.hidden_size
+        self.layers = nn.Sequential(
+            nn.LayerNorm(hidden), nn.Linear(hidden, 256), nn.GELU(), nn.Linear(256, 3 + OFFSET_SIZE)
+        )
+
+    def forward(self, states: Tensor) -> Tensor:
+        """[B, N, 3 + OFFSET_SIZE]: is the target, is of the target's class, is an anchor, offset from the anchor."""
+        return self.layers(states).float()
+
+
+class PointerHead(nn.Module):
+    """An id token's logit comes from the state of the object that it names, so ids have no weights of their own.
+
+    That lets a small model learn them quickly, for any number of objects and in any order.
+    """
+
+    def __init__(self, config: QuatRoPEConfig) -> None:
+        super().__init__()
+        hidden = config.backbone_config.hidden_size
+        self.key = nn.Sequential(nn.LayerNorm(hidden), nn.Linear(hidden, POINTER_SIZE))
+        self.query = nn.Sequential(nn.LayerNorm(hidden), nn.Linear(hidden, 1 + POINTER_SIZE))
+        nn.init.zeros_(self.query[1].weight)  # type: ignore[arg-type]
+        # The input embedding of every id token.
+        self.said = nn.Parameter(torch.randn(hidden) * 0.1)
+
+    def forward(self, states: Tensor, keys: Tensor) -> Tensor:
+        """[K, N] for K `states` [K, hidden], each with the `keys` [K, N, 1 + POINTER_SIZE] of its row."""
+        query = self.query(states).float()
+        return keys[..., 0] + query[:, :1] + (keys[..., 1:] @ query[:, 1:, None])[..., 0] / POINTER_SIZE
+
+
+@dataclass
+class GroundingOutput(ModelOutput):
+    """The output of `QuatRoPEForGrounding`.
+
+    Args:
+        loss: with `labels`, the cross-entropy over objects, plus any auxiliary loss.
+        logits, anchor_logits: [B, N] for being the target, and an anchor. Padding has the lowest possible value.
+        hidden_states, attentions: the backbone's, where they were asked for.
+    """
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    anchor_logits: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+    attentions: tuple[Tensor, ...] | None = None
+
+
+@dataclass
+class QuatRoPECausalLMOutput(CausalLMOutputWithPast):
+    """The output of `QuatRoPEForCausalLM`: that of a causal language model, and one more field.
+
+    Args:
+        object_keys: [B, N, 1 + POINTER_SIZE] the pointer head's keys, which a cached step takes as an input.
+    """
+
+    object_keys: Tensor | None = None
+
+
 class QuatRoPEModel(QuatRoPEPreTrainedModel):
-    """A backbone that reads text and object tokens."""
+    """A language model that reads text and object tokens, with the objects' positions as rotations in attention.
+
+    Args:
+        config: the model's config.
+        backbone: a base model of transformers to wrap; by default, an untrained one is built from the config.
+
+    Example:
+        >>> model = quatrope.QuatRoPEModel.from_pretrained(quatrope.BUNDLED)
+        >>> model(**model.processor("examples/room.json", "the red chair")).last_hidden_state.shape
+        torch.Size([1, 23, 576])
+    """
 
     summary = "A language model that reads the objects of a 3D room, with their positions as rotations."
     auto_classes = {"AutoConfig": "QuatRoPEConfig", "AutoProcessor": "QuatRoPEProcessor", "AutoModel": "QuatRoPEModel"}
@@ -66,17 +178,46 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
         inputs_embeds: Tensor | None = None,
         object_index: Tensor | None = None,
         object_roles: Tensor | None = None,
+        object_mask: Tensor | None = None,
+        object_centers: Tensor | None = None,
+        object_sizes: Tensor | None = None,
+        object_view_directions: Tensor | None = None,
+        object_attributes: Tensor | None = None,
+        object_name_ids: Tensor | None = None,
+        object_mentions: Tensor | None = None,
+        object_features: Tensor | None = None,
+        object_features_mask: Tensor | None = None,
+        object_image_features: Tensor | None = None,
+        object_edge_features: Tensor | None = None,
         **kwargs: Any,
     ) -> BaseModelOutputWithPast:
-        """Takes what `QuatRoPEProcessor` gives, and the backbone's own arguments.
+        """Run the backbone on B prompts of P tokens, with up to N objects each. The processor makes these inputs.
 
-        `object_index` [B, P] names the object of each token of the prompt, or is -1 for text. With a cache, the first
-        call holds the whole prompt; later tokens are text, which is zero in the extra dimensions and needs none kept.
+        With a cache, the first call holds the whole prompt. Later tokens are text, which is zero in the extra
+        dimensions, so those are never cached.
+
+        Args:
+            input_ids, attention_mask, position_ids, inputs_embeds: as for the backbone.
+            object_index: [B, P] the object, or the edge, that each token stands for; -1 for text.
+            object_roles: [B, P] each token's `Role`.
+            object_mask: [B, N] false for padding. Only the heads read it.
+            object_centers, object_sizes: [B, N, 3] in metres.
+            object_view_directions: [B, N, 2] the direction in which each object is looked at.
+            object_attributes: [B, N, A] size, height, colour, orientation and place in the room.
+            object_name_ids: [B, N, L] the token ids of each object's label, padded with -1.
+            object_mentions: [B, N, P] how well each token of the sentence names each object's label.
+            object_features: [B, N, feature_size] the 3D features.
+            object_features_mask: [B, N] which objects have them, in the `question_first` layout.
+            object_image_features: [B, N, image_feature_size]. In the published layouts, an absent vector is zero.
+            object_edge_features: [B, N * num_neighbors, edge_feature_size].
+            kwargs: the backbone's other arguments, such as its cache.
+
+        Returns:
+            The backbone's output.
         """
-        objects = {name: kwargs.pop(name) for name in list(kwargs) if name.startswith("object_")}
         if inputs_embeds is None:
             inputs_embeds = self.backbone.get_input_embeddings()(input_ids)
-        cache = kwargs.get("cache", kwargs.get("past_key_values"))
+        cache = kwargs.get(CACHE)
         seen, length = 0 if cache is None else cache.get_seq_length(), inputs_embeds.shape[1]
 
         if object_index is not None:
@@ -90,8 +231,23 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
                 position_ids = shared_positions(attention_mask, is_object & unordered)[:, seen:]
             if is_object[:, seen:].any():
                 self._check_prompt(seen, length)
-                assert object_roles is not None
-                inputs_embeds, kwargs["object_tokens"] = self._place(inputs_embeds, object_index, object_roles, objects)
+                if object_roles is None or object_centers is None:
+                    raise InputError("object_index needs object_roles and object_centers; the processor makes them")
+                objects = ObjectInputs(
+                    centers=object_centers,
+                    sizes=object_sizes,
+                    view_directions=object_view_directions,
+                    attributes=object_attributes,
+                    name_ids=object_name_ids,
+                    mentions=object_mentions if self.config.mention_links else None,
+                    features=object_features,
+                    features_mask=object_features_mask,
+                    image_features=object_image_features,
+                    edge_features=object_edge_features,
+                )
+                inputs_embeds, kwargs["object_tokens"] = self._embed_objects(
+                    inputs_embeds, object_index, object_roles, objects
+                )
                 if unordered:
                     attention_mask = object_attention_mask(attention_mask, is_object, inputs_embeds.dtype)
         kwargs.setdefault("use_cache", cache is not None)
@@ -106,92 +262,50 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
         if window and length > window:
             raise InputError(f"the prompt has {length} tokens, and the backbone's attention spans {window}")
 
-    def _place(
-        self, embeds: Tensor, object_index: Tensor, object_roles: Tensor, objects: dict[str, Tensor]
+    def _embed_objects(
+        self, embeds: Tensor, object_index: Tensor, object_roles: Tensor, objects: ObjectInputs
     ) -> tuple[Tensor, ObjectTokens]:
         """Put the object tokens among the text's embeddings, and gather what IGRE needs of them."""
         rows, columns = (object_index >= 0).nonzero(as_tuple=True)
         index, roles = object_index[rows, columns], object_roles[rows, columns]
-        if not self.config.mention_links:
-            objects.pop("object_mentions", None)
         encoded = self.object_encoder(self.backbone.get_input_embeddings(), objects, rows, index, roles)
         embeds = embeds.index_put((rows, columns), encoded.to(embeds.dtype))
 
         is_edge = roles == Role.EDGE
-        centers = objects["object_centers"][rows, index * ~is_edge].float() * ~is_edge[:, None]
+        centers = objects.centers[rows, index * ~is_edge].float() * ~is_edge[:, None]
         gate = ~is_edge
         if self.config.position_encoding == "official" and self.config.layout != "question_first":
+            # The official code takes a token at the origin for text, and an edge for an object at the origin.
             gate = centers.any(dim=-1) | is_edge
         rows, columns, index, centers = rows[gate], columns[gate], index[gate], centers[gate]
         boxes = None
         if self.config.room_cues:
-            half, view_direction = (
-                objects["object_sizes"][rows, index] / 2,
-                objects["object_view_directions"][rows, index],
-            )
+            half = objects.take("sizes", rows, index) / 2
+            view_direction = objects.take("view_directions", rows, index)
             boxes = torch.cat([torch.ones_like(centers[:, :1]), centers, half.float(), view_direction.float()], dim=-1)
-        rotation, count = rotations(self.config, centers), objects["object_centers"].shape[1]
+        rotation, count = rotations(self.config, centers), objects.centers.shape[1]
         return embeds, ObjectTokens(
             rows * embeds.shape[1] + columns,
             rows * count + index,
             None if rotation is None else joined(rotation),
             boxes,
-            objects.get("object_mentions"),
+            objects.mentions,
         )
-
-
-def object_states(hidden_states: Tensor, object_index: Tensor, count: int) -> Tensor:
-    """[B, N, hidden] the state of each object's token."""
-    rows, columns = (object_index >= 0).nonzero(as_tuple=True)
-    states = hidden_states.new_zeros(len(hidden_states), count, hidden_states.shape[-1])
-    return states.index_put((rows, object_index[rows, columns]), hidden_states[rows, columns])
-
-
-class ObjectHead(nn.Module):
-    """Gives each object a score, and three guesses that teach the model to look for the right things."""
-
-    def __init__(self, config: QuatRoPEConfig) -> None:
-        super().__init__()
-        hidden = config.backbone_config.hidden_size
-        self.layers = nn.Sequential(
-            nn.LayerNorm(hidden), nn.Linear(hidden, 256), nn.GELU(), nn.Linear(256, 3 + OFFSET_SIZE)
-        )
-
-    def forward(self, states: Tensor) -> Tensor:
-        """[B, N, 3 + OFFSET_SIZE]: is the target, is of the target's class, is an anchor, offset from the anchor."""
-        return self.layers(states).float()
-
-
-def _row_mean(values: Tensor, known: Tensor) -> Tensor:
-    """Each row counts alike, so that the loss does not depend on how a batch is split over processes."""
-    return ((values * known).sum(dim=1) / known.sum(dim=1).clamp(min=1)).mean()
-
-
-def auxiliary_loss(
-    guesses: Tensor, mask: Tensor, class_labels: Tensor, anchor_labels: Tensor, offset_labels: Tensor
-) -> Tensor:
-    """The losses on the target's class and, in the rows that have one, on the anchor and the offset from it."""
-    anchored = mask & anchor_labels.bool().any(dim=1, keepdim=True)
-    of_class = F.binary_cross_entropy_with_logits(guesses[..., 1], class_labels.float(), reduction="none")
-    is_anchor = F.binary_cross_entropy_with_logits(guesses[..., 2], anchor_labels.float(), reduction="none")
-    offset = F.smooth_l1_loss(guesses[..., 3:], offset_labels.float(), beta=0.3, reduction="none").mean(dim=-1)
-    classed = mask & class_labels.bool().any(dim=1, keepdim=True)
-    return _row_mean(of_class, classed) + _row_mean(2 * is_anchor + offset, anchored)
-
-
-@dataclass
-class GroundingOutput(ModelOutput):
-    """`logits` and `anchor_logits` are [B, N]; padding has the lowest possible value."""
-
-    loss: Tensor | None = None
-    logits: Tensor | None = None
-    anchor_logits: Tensor | None = None
-    hidden_states: tuple[Tensor, ...] | None = None
-    attentions: tuple[Tensor, ...] | None = None
 
 
 class QuatRoPEForGrounding(QuatRoPEPreTrainedModel):
-    """The selector: scores every object against the sentence in one forward pass."""
+    """The selector: scores every object against the sentence in one forward pass.
+
+    Args:
+        config: the model's config, in the `question_first` layout.
+        backbone: a base model of transformers to wrap; by default, an untrained one is built from the config.
+
+    Example:
+        >>> model = quatrope.QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED)
+        >>> scene = quatrope.read_scene("examples/room.json")
+        >>> scene.objects[model(**model.processor(scene, "the sofa")).logits.argmax()].id
+        'sofa'
+    """
 
     summary = "Finds the object that a sentence means in a 3D room. `quatrope.pipeline(FOLDER_OR_HUB_ID)` runs it."
     auto_classes = QuatRoPEModel.auto_classes | {"AutoModelForTokenClassification": "QuatRoPEForGrounding"}
@@ -214,57 +328,73 @@ class QuatRoPEForGrounding(QuatRoPEPreTrainedModel):
         class_labels: Tensor | None = None,
         anchor_labels: Tensor | None = None,
         offset_labels: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        object_roles: Tensor | None = None,
+        object_centers: Tensor | None = None,
+        object_sizes: Tensor | None = None,
+        object_view_directions: Tensor | None = None,
+        object_attributes: Tensor | None = None,
+        object_name_ids: Tensor | None = None,
+        object_mentions: Tensor | None = None,
+        object_features: Tensor | None = None,
+        object_features_mask: Tensor | None = None,
+        object_image_features: Tensor | None = None,
+        object_edge_features: Tensor | None = None,
         **kwargs: Any,
     ) -> GroundingOutput:
-        """`labels` [B, N] marks the targets. The other labels, which the processor makes too, guide the learning."""
-        outputs = self.model(input_ids, object_index=object_index, **kwargs | {"return_dict": True})
-        guesses = self.object_head(object_states(outputs.last_hidden_state, object_index, object_mask.shape[1]))
+        """Score the objects. The processor makes these inputs, and with `target_ids` the labels too.
+
+        Args:
+            input_ids, attention_mask, object_*: see `QuatRoPEModel.forward`.
+            labels: [B, N] marks the targets.
+            class_labels, anchor_labels: [B, N] mark the objects of the target's class, and the anchors.
+            offset_labels: [B, N, OFFSET_SIZE] each object's direction and distance from the anchors.
+            kwargs: the backbone's other arguments.
+
+        Returns:
+            The logits [B, N], and with `labels` the loss.
+        """
+        outputs = self.model(
+            input_ids,
+            attention_mask=attention_mask,
+            object_index=object_index,
+            object_roles=object_roles,
+            object_centers=object_centers,
+            object_sizes=object_sizes,
+            object_view_directions=object_view_directions,
+            object_attributes=object_attributes,
+            object_name_ids=object_name_ids,
+            object_mentions=object_mentions,
+            object_features=object_features,
+            object_features_mask=object_features_mask,
+            object_image_features=object_image_features,
+            object_edge_features=object_edge_features,
+            **kwargs | {"return_dict": True},
+        )
+        predictions = self.object_head(object_states(outputs.last_hidden_state, object_index, object_mask.shape[1]))
         logits, _, anchor_logits = (
-            guesses[..., :3].masked_fill(~object_mask[..., None], torch.finfo(torch.float32).min).unbind(-1)
+            predictions[..., :3].masked_fill(~object_mask[..., None], torch.finfo(torch.float32).min).unbind(-1)
         )
         loss = None
         if labels is not None:
             loss = _row_mean(-logits.log_softmax(dim=-1).masked_fill(~object_mask, 0), labels.bool())
             if class_labels is not None and anchor_labels is not None and offset_labels is not None:
-                loss = loss + auxiliary_loss(guesses, object_mask, class_labels, anchor_labels, offset_labels)
+                loss = loss + auxiliary_loss(predictions, object_mask, class_labels, anchor_labels, offset_labels)
         return GroundingOutput(loss, logits, anchor_logits, outputs.hidden_states, outputs.attentions)
 
 
-# transformers renamed this argument within the versions that we support.
-CACHE = "cache" if "cache" in inspect.signature(LlamaModel.forward).parameters else "past_key_values"
-POINTER_SIZE = 64
-MAX_REPLY_TOKENS = 48
-
-
-@dataclass
-class QuatRoPECausalLMOutput(CausalLMOutputWithPast):
-    """`object_keys` [B, N, 1 + POINTER_SIZE] are what the id logits are made from; a cached step is given them back."""
-
-    object_keys: Tensor | None = None
-
-
-class PointerHead(nn.Module):
-    """An id token's logit comes from the state of the object that it names, so ids have no weights of their own.
-
-    That lets a small model learn them quickly, for any number of objects and in any order.
-    """
-
-    def __init__(self, config: QuatRoPEConfig) -> None:
-        super().__init__()
-        hidden = config.backbone_config.hidden_size
-        self.key = nn.Sequential(nn.LayerNorm(hidden), nn.Linear(hidden, POINTER_SIZE))
-        self.query = nn.Sequential(nn.LayerNorm(hidden), nn.Linear(hidden, 1 + POINTER_SIZE))
-        nn.init.zeros_(self.query[1].weight)  # type: ignore[arg-type]
-        self.said = nn.Parameter(torch.randn(hidden) * 0.1)
-
-    def forward(self, states: Tensor, keys: Tensor) -> Tensor:
-        """[K, N] for K `states` [K, hidden], each with the `keys` [K, N, 1 + POINTER_SIZE] of its row."""
-        query = self.query(states).float()
-        return keys[..., 0] + query[:, :1] + (keys[..., 1:] @ query[:, 1:, None])[..., 0] / POINTER_SIZE
-
-
 class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
-    """Its vocabulary is the backbone's, untouched, and then `config.num_object_ids` id tokens."""
+    """The generative model. Its vocabulary is the backbone's, untouched, and then `config.num_object_ids` id tokens.
+
+    Args:
+        config: the model's config.
+        backbone: a causal language model to wrap; by default, an untrained one is built from the config.
+
+    Example:
+        >>> model = quatrope.QuatRoPEForCausalLM.from_backbone("HuggingFaceTB/SmolLM2-135M-Instruct", num_layers=2)
+        >>> inputs = model.processor("examples/room.json", "what is on the desk?")
+        >>> reply = model.processor.decode(model.generate(**inputs)[0, inputs["input_ids"].shape[1] :])
+    """
 
     summary = "Answers questions about a 3D room, and names its objects. `quatrope.pipeline(FOLDER_OR_HUB_ID)` runs it."
     auto_classes = QuatRoPEModel.auto_classes | {"AutoModelForCausalLM": "QuatRoPEForCausalLM"}
@@ -285,7 +415,7 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
             self.id_head = nn.Linear(
                 config.backbone_config.hidden_size, config.num_object_ids, bias=False, dtype=backbone.dtype
             )
-        # The head cannot read a shortened backbone's states as they are, so replies about objects are mapped for it.
+        # The language head was trained on the last layer's states, so a shortened backbone's are projected for it.
         self.reply_adapter: nn.Module = nn.Identity()
         if config.shortened:
             hidden = self.lm_head.in_features
@@ -304,19 +434,19 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
         first = self.lm_head.out_features
         embeds = self.get_input_embeddings()(input_ids.clamp(max=first - 1))
         encoder: Any = self.model.object_encoder
-        said = self.id_head.said if self.points else encoder.ids[(input_ids - first).clamp(min=0)]
-        return torch.where(input_ids[..., None] >= first, said.to(embeds.dtype), embeds)
+        ids = self.id_head.said if self.points else encoder.ids[(input_ids - first).clamp(min=0)]
+        return torch.where(input_ids[..., None] >= first, ids.to(embeds.dtype), embeds)
 
     def _id_logits(
         self, states: Tensor, rows: Tensor, columns: Tensor, keys: Tensor | None, mask: Tensor | None, history: Tensor
     ) -> Tensor:
-        """[K, num_object_ids] at the places `rows`, `columns` of `history`. A pointer can name only what is there."""
+        """[K, num_object_ids] at the positions `rows`, `columns` of `history`. The pointer head masks unused ids."""
         if not self.points:
             return self.id_head(states).float()
         count, lowest = self.config.num_object_ids, torch.finfo(torch.float32).min
         if mask is None or keys is None:
             return states.new_full((len(states), count), lowest, dtype=torch.float32)
-        # A reply names an object once. That is how a list of ids moves on, and ends.
+        # Mask the ids that were already generated, so that a list of ids cannot repeat itself.
         named = history[..., None] - self.lm_head.out_features == torch.arange(mask.shape[1], device=mask.device)
         possible = mask[rows] & (named.cumsum(dim=1)[rows, columns] == 0)
         logits = self.id_head(states, keys[rows]).masked_fill(~possible, lowest)
@@ -335,21 +465,61 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
         anchor_labels: Tensor | None = None,
         offset_labels: Tensor | None = None,
         logits_to_keep: int = 0,
+        position_ids: Tensor | None = None,
+        cache: Cache | None = None,
+        past_key_values: Cache | None = None,
+        object_roles: Tensor | None = None,
+        object_centers: Tensor | None = None,
+        object_sizes: Tensor | None = None,
+        object_view_directions: Tensor | None = None,
+        object_attributes: Tensor | None = None,
+        object_name_ids: Tensor | None = None,
+        object_mentions: Tensor | None = None,
+        object_features: Tensor | None = None,
+        object_features_mask: Tensor | None = None,
+        object_image_features: Tensor | None = None,
+        object_edge_features: Tensor | None = None,
         **kwargs: Any,
     ) -> QuatRoPECausalLMOutput:
-        """Takes what the processor gives. A cached step also takes `object_keys`, and all ids so far as `history`.
+        """Predict the next tokens. The processor makes these inputs, and with an `answer` the labels too.
 
-        With `labels`, the loss is summed over the answer alone and averaged over rows, and `logits` [K, vocabulary]
-        are only those of the K labelled tokens: the prompt's would take most of the time and memory.
+        Args:
+            input_ids, attention_mask, position_ids, object_*: see `QuatRoPEModel.forward`.
+            labels: [B, T] the answer's tokens, and -100 elsewhere.
+            object_keys, history: for a cached step, the first step's `object_keys`, and all token ids so far.
+            class_labels, anchor_labels, offset_labels: see `QuatRoPEForGrounding.forward`.
+            logits_to_keep: compute only this many last logits; 0 computes all.
+            cache, past_key_values: the key-value cache, under either of its names in transformers.
+            kwargs: the backbone's other arguments.
+
+        Returns:
+            The logits [B, T, vocabulary]. With `labels`, the loss, summed over each answer and averaged over rows,
+            and only the logits [K, vocabulary] of the K labelled tokens: the prompt's would take most of the memory.
         """
         history = input_ids if history is None else history
-        kwargs |= {"inputs_embeds": self._embed(input_ids), "return_dict": True}
-        outputs = self.model(attention_mask=attention_mask, object_index=object_index, **kwargs)
-        states, guesses = outputs.last_hidden_state, None
+        kwargs |= {CACHE: past_key_values if cache is None else cache, "inputs_embeds": self._embed(input_ids)}
+        outputs = self.model(
+            attention_mask=attention_mask,
+            position_ids=position_ids,
+            object_index=object_index,
+            object_roles=object_roles,
+            object_centers=object_centers,
+            object_sizes=object_sizes,
+            object_view_directions=object_view_directions,
+            object_attributes=object_attributes,
+            object_name_ids=object_name_ids,
+            object_mentions=object_mentions,
+            object_features=object_features,
+            object_features_mask=object_features_mask,
+            object_image_features=object_image_features,
+            object_edge_features=object_edge_features,
+            **kwargs | {"return_dict": True},
+        )
+        states, predictions = outputs.last_hidden_state, None
         if self.points and object_index is not None and object_mask is not None and states.shape[1] == history.shape[1]:
             own = object_states(states, object_index, object_mask.shape[1])
-            guesses = self.object_head(own)
-            object_keys = torch.cat([guesses[..., :1], self.id_head.key(own).float()], dim=-1)
+            predictions = self.object_head(own)
+            object_keys = torch.cat([predictions[..., :1], self.id_head.key(own).float()], dim=-1)
 
         if labels is None:
             states = states[:, -logits_to_keep:]
@@ -366,11 +536,42 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
             logits = logits.unflatten(0, states.shape[:2])
         else:
             loss = F.cross_entropy(logits, labels[:, 1:][rows, columns], reduction="sum") / len(labels)
-            if guesses is not None and object_mask is not None and class_labels is not None:
+            if predictions is not None and object_mask is not None and class_labels is not None:
                 assert anchor_labels is not None and offset_labels is not None
-                loss = loss + auxiliary_loss(guesses, object_mask, class_labels, anchor_labels, offset_labels)
+                loss = loss + auxiliary_loss(predictions, object_mask, class_labels, anchor_labels, offset_labels)
         shared = {name: outputs.get(name) for name in (CACHE, "hidden_states", "attentions")}
         return QuatRoPECausalLMOutput(loss=loss, logits=logits, object_keys=object_keys, **shared)
+
+    def generate(
+        self,
+        inputs: Tensor | None = None,
+        generation_config: GenerationConfig | None = None,
+        logits_processor: list[Any] | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """`GenerationMixin.generate`, except that after a prompt with objects a repetition penalty sees only the reply.
+
+        That is the official decoding. Object tokens also hold the end token's id, which must not be penalised.
+
+        Args:
+            inputs, generation_config, logits_processor, args, kwargs: as in transformers, with the processor's tensors.
+
+        Returns:
+            The prompts with their replies, as in transformers.
+        """
+        given = kwargs.get("repetition_penalty") or getattr(generation_config, "repetition_penalty", None)
+        penalty = given or self.generation_config.repetition_penalty
+        if penalty not in (None, 1) and kwargs.get("object_index") is not None:
+            prompt_length = (kwargs["input_ids"] if inputs is None else inputs).shape[1]
+            on_reply = RepetitionPenaltyLogitsProcessor(float(penalty), prompt_ignore_length=prompt_length)
+            logits_processor = [on_reply, *(logits_processor or ())]
+            if generation_config is None or "repetition_penalty" in kwargs:
+                kwargs["repetition_penalty"] = 1.0
+            else:
+                generation_config = copy.deepcopy(generation_config)
+                generation_config.repetition_penalty = 1.0
+        return super().generate(inputs, generation_config, logits_processor, *args, **kwargs)
 
     def prepare_inputs_for_generation(self, input_ids: Tensor, *args: Any, **kwargs: Any) -> dict[str, Any]:
         inputs = super().prepare_inputs_for_generation(input_ids, *args, **kwargs)
@@ -383,12 +584,6 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
     ) -> dict[str, Any]:
         model_kwargs = super()._update_model_kwargs_for_generation(outputs, model_kwargs, *args, **kwargs)
         return model_kwargs | {"object_keys": outputs.object_keys}
-
-    def _validate_model_kwargs(self, model_kwargs: dict[str, Any]) -> None:
-        passed_on = ("object_", CACHE, "position_ids")
-        super()._validate_model_kwargs(
-            {name: value for name, value in model_kwargs.items() if not name.startswith(passed_on)}
-        )
 
 
 AutoModel.register(QuatRoPEConfig, QuatRoPEModel, exist_ok=True)

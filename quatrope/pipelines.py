@@ -142,7 +142,7 @@ class GroundingPipeline(Pipeline):
             raise InputError("this model is a selector and cannot reply in text; ask needs a generative model")
         rooms: dict[Any, CanonicalScene] = {}
         # Each input is read as it comes, since the caller may change it to make the next.
-        remaining = (self.preprocess(each, rooms) for each in inputs)
+        remaining = (self.preprocess(each, rooms, options.get("reply", False)) for each in inputs)
         while examples := list(itertools.islice(remaining, WINDOW if batch_size > 1 else 1)):
             order = sorted(range(len(examples)), key=lambda row: -len(examples[row]["encoded"]["input_ids"]))
             outputs: dict[int, Any] = {}
@@ -158,8 +158,10 @@ class GroundingPipeline(Pipeline):
             for row, example in enumerate(examples):
                 yield self.postprocess(example | outputs[row], **options)
 
-    def preprocess(self, inputs: Any, rooms: dict[Any, CanonicalScene] | None = None) -> dict[str, Any]:
-        """`rooms` lets the queries about one room share its geometry."""
+    def preprocess(
+        self, inputs: Any, rooms: dict[Any, CanonicalScene] | None = None, reply: bool = False
+    ) -> dict[str, Any]:
+        """`rooms` lets the queries about one room share its geometry. A generative model gets an input's `prompt`."""
         record, rooms = to_record(inputs, "an input", ("scene", "text")), {} if rooms is None else rooms
         scene, viewpoint = to_scene(record["scene"]), Viewpoint.of(record.get("viewpoint"))
         key = (scene.scene_id, viewpoint)
@@ -167,11 +169,8 @@ class GroundingPipeline(Pipeline):
             if len(rooms) >= WINDOW:
                 rooms.clear()
             rooms[key] = CanonicalScene(scene, viewpoint)
-        return {
-            "room": rooms[key],
-            "text": record["text"],
-            "encoded": self.processor.encode(rooms[key], record["text"]),
-        }
+        question = self.processor.question(record["text"], record.get("prompt"), is_description=not reply)
+        return {"room": rooms[key], "text": record["text"], "encoded": self.processor.encode(rooms[key], question)}
 
     def _forward(self, model_inputs: Any) -> list[dict[str, Any]]:
         if not self.model.generative:
@@ -181,7 +180,11 @@ class GroundingPipeline(Pipeline):
         first = self.processor.settings["first_id_token"]
         # The candidates' scores are those of the step that wrote the first id.
         steps = (replies >= first).int().argmax(dim=1)
-        return [{"logits": output.logits[step][row, first:], "tokens": replies[row]} for row, step in enumerate(steps)]
+        beams = output.get("beam_indices")
+        return [
+            {"logits": output.logits[step][row if beams is None else beams[row, step], first:], "tokens": replies[row]}
+            for row, step in enumerate(steps)
+        ]
 
     def postprocess(
         self,
@@ -205,6 +208,8 @@ class GroundingPipeline(Pipeline):
                 )
                 answer["candidates"] = []
                 return answer
+            if logits[chosen[0]] < logits.max():  # beam search can prefer an id that was not the likeliest at its step
+                logits[chosen[0]] = np.nextafter(logits.max(), np.inf)
         if verify:
             parse = model_outputs.get("parse") or self.parser(text)
             answer = self.verifier.check(room, text, parse, SelectorScores.from_logits(logits), always=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,26 @@ import torch
 from transformers import AutoProcessor, AutoTokenizer, BatchFeature, ProcessorMixin
 
 from .answers import ID_TOKEN, id_token
-from .configuration import QuatRoPEConfig
+from .configuration import QuatRoPEConfig, upgraded_layout
 from .language.names import ALIKE, match, mentions
 from .reading import to_scene
-from .scenes import Scene, Viewpoint
+from .scenes import Viewpoint
 from .scenes.canonical import CanonicalScene
 from .scenes.pairs import Pairs
 from .scenes.queries import check_text
 from .scenes.scene import ObjectId, object_vectors
 from .select.attributes import own_attributes, room_attributes
+from .select.published_layouts import feature_tokens
 from .select.roles import Role
-from .utils.errors import InputError, located
+from .utils.errors import InputError
 from .utils.hub import Source, find_file, for_other_repository, split_hub_arguments
 
 Encoded = dict[str, np.ndarray]
 IGNORED = -100
 # Private-use characters, to find our places again in what a chat template makes of them.
 _OBJECTS, _QUESTION = "\ue000", "\ue001"
+# For a converted model whose own wording is not known: it was never trained on a bare description.
+DEFAULT_REQUEST = 'Which object is "{description}"? Reply with its ID.'
 
 
 def spread(texts: Sequence[str], *columns: Any) -> list[tuple[Any, ...]]:
@@ -39,13 +43,16 @@ def spread(texts: Sequence[str], *columns: Any) -> list[tuple[Any, ...]]:
     return list(zip(texts, *lists, strict=True))
 
 
-def nearest_neighbors(centers: np.ndarray, count: int) -> np.ndarray:
-    """[N, count] by centre, skipping those within a centimetre."""
-    apart = np.linalg.norm(centers[:, None] - centers, axis=-1)
-    apart[apart < 0.01] = np.inf
-    if (np.isfinite(apart).sum(axis=1) < count).any():
-        raise InputError(f"the 3DGraphLLM layout needs {count} neighbours for each object")
-    return apart.argsort(axis=1, kind="stable")[:, :count]
+def _renumbered(text: str, rows: np.ndarray, kind: str) -> str:
+    """`text` with each id token, which names a row of the scene, changed to that row's place among `rows`."""
+    places = {row: place for place, row in enumerate(rows.tolist())}
+
+    def renumber(token: re.Match[str]) -> str:
+        if int(token[1]) not in places:
+            raise InputError(f"the {kind} names {token[0]}, which is not in the scene")
+        return id_token(places[int(token[1])])
+
+    return ID_TOKEN.sub(renumber, text)
 
 
 @lru_cache(maxsize=64)
@@ -54,10 +61,23 @@ def _described(room: CanonicalScene) -> np.ndarray:
 
 
 class QuatRoPEProcessor(ProcessorMixin):
-    """Makes a model's inputs. `settings` are the parts of its config that shape them; `for_config` fills them in."""
+    """Makes a model's inputs from scenes and sentences. A loaded model carries its own, as `model.processor`.
+
+    Args:
+        tokenizer: the backbone's.
+        settings: the parts of the model's config that shape its inputs; `for_config` fills them in.
+        kwargs: those of `ProcessorMixin`.
+
+    Example:
+        >>> processor = quatrope.QuatRoPEProcessor.from_pretrained(quatrope.BUNDLED)
+        >>> processor("examples/room.json", "the red chair")["object_centers"].shape
+        torch.Size([1, 19, 3])
+    """
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any], **kwargs: Any) -> None:
-        self.settings = settings
+        self.settings = dict(settings)
+        if "official_edge_fault" in settings:
+            self.settings |= upgraded_layout(self.settings.pop("official_edge_fault"), settings["layout"])
         super().__init__(tokenizer, **kwargs)
         self._label_ids: dict[str, list[int]] = {}
 
@@ -69,7 +89,21 @@ class QuatRoPEProcessor(ProcessorMixin):
     def for_config(
         cls, config: QuatRoPEConfig, generative: bool = False, tokenizer: Any = None, **hub: Any
     ) -> QuatRoPEProcessor:
-        """The processor for a model with this config, by default with its backbone's tokenizer."""
+        """The processor for a model with this config.
+
+        Args:
+            config: the model's config.
+            generative: whether the model is a `QuatRoPEForCausalLM`.
+            tokenizer: by default, the backbone's.
+            hub: the Hub's arguments, for fetching that tokenizer.
+
+        Returns:
+            The processor.
+
+        Example:
+            >>> config = quatrope.QuatRoPEConfig.from_pretrained(quatrope.BUNDLED)
+            >>> processor = quatrope.QuatRoPEProcessor.for_config(config)
+        """
         names = (
             "layout",
             "feature_size",
@@ -78,7 +112,10 @@ class QuatRoPEProcessor(ProcessorMixin):
             "num_neighbors",
             "num_object_ids",
             "prompt_template",
-            "official_edge_fault",
+            "request_template",
+            "absent_embeddings",
+            "converted",
+            "legacy_layout",
         )
         settings = {name: getattr(config, name) for name in names}
         settings |= {"generative": generative, "first_id_token": config.backbone_config.vocab_size}
@@ -90,7 +127,18 @@ class QuatRoPEProcessor(ProcessorMixin):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Source, **kwargs: Any) -> QuatRoPEProcessor:
-        """A model saved without a tokenizer, as the bundled one is, has its backbone's."""
+        """Load a model's processor. A model saved without a tokenizer, as the bundled one is, has its backbone's.
+
+        Args:
+            pretrained_model_name_or_path: the model's folder or Hub id.
+            kwargs: the Hub's arguments.
+
+        Returns:
+            The processor.
+
+        Example:
+            >>> processor = quatrope.QuatRoPEProcessor.from_pretrained(quatrope.BUNDLED)
+        """
         source, hub = pretrained_model_name_or_path, split_hub_arguments(dict(kwargs))
         if find_file(source, "tokenizer_config.json", **hub):
             return super().from_pretrained(source, **hub)
@@ -109,8 +157,22 @@ class QuatRoPEProcessor(ProcessorMixin):
     ) -> BatchFeature:
         """A padded batch. With a list of sentences, each other argument is a list too, or one scene serves them all.
 
-        `target_ids` and `anchor_ids` add labels for training. So does `answer`, the reply of a generative model,
-        which is by default the targets' id tokens.
+        Args:
+            scene: a `Scene`, a dict or a path. A generative model can do without.
+            text: the sentence, or a generative model's question, which is taken word for word; see `question`.
+            viewpoint: where the speaker stands.
+            target_ids, anchor_ids: add labels for training.
+            answer: the reply that a generative model is to learn; by default, the targets' id tokens.
+            return_tensors: only "pt".
+
+        Returns:
+            The arguments of the model's `forward`.
+
+        Example:
+            >>> processor = quatrope.QuatRoPEProcessor.from_pretrained(quatrope.BUNDLED)
+            >>> inputs = processor("examples/room.json", ["the sofa", "a lamp"], target_ids=[["sofa"], ["lamp-1"]])
+            >>> inputs["labels"].shape
+            torch.Size([2, 19])
         """
         if text is None or return_tensors != "pt":
             raise InputError("the processor takes a scene and a text, and returns torch tensors")
@@ -124,6 +186,28 @@ class QuatRoPEProcessor(ProcessorMixin):
             encoded.append(self.encode(room, sentence, *labels))
         return self.pad(encoded)
 
+    def question(self, text: str, prompt: str | None = None, is_description: bool = True) -> str:
+        """What the model is asked about a row. Training and the pipeline both ask this, so that they cannot differ.
+
+        Args:
+            text: the row's sentence, which is all that a selector gets.
+            prompt: the row's own wording for a generative model, as Chat-Scene's files have it.
+            is_description: whether `text` describes an object to find, and so goes into the `request_template`.
+
+        Returns:
+            The text to encode.
+
+        Example:
+            >>> quatrope.QuatRoPEProcessor.from_pretrained(quatrope.BUNDLED).question("the sofa", "Find the sofa.")
+            'the sofa'
+        """
+        if not self.settings["generative"]:
+            return text
+        if prompt is not None:
+            return prompt
+        request = self.settings["request_template"] or (DEFAULT_REQUEST if self.settings["converted"] else None)
+        return request.replace("{description}", check_text(text)) if request and is_description else text
+
     def encode(
         self,
         room: CanonicalScene | None,
@@ -133,7 +217,17 @@ class QuatRoPEProcessor(ProcessorMixin):
         answer: str | None = None,
         keep: np.ndarray | None = None,
     ) -> Encoded:
-        """One example. `keep` lists the rows to show, which training uses to leave objects out."""
+        """One example, as arrays for `pad`.
+
+        Args:
+            room: the scene in its canonical frame.
+            text, target_ids, anchor_ids, answer: as for a call of the processor.
+            keep: the scene's rows to show, in order; id tokens are renumbered to match. Training uses it to shuffle
+                objects and, in the `question_first` layout, to leave some out.
+
+        Returns:
+            The example's arrays, without a batch axis.
+        """
         text, generative = check_text(text), self.settings["generative"]
         if room is None and not generative:
             raise InputError("the selector needs a scene")
@@ -144,12 +238,14 @@ class QuatRoPEProcessor(ProcessorMixin):
             )
 
         described = self.settings["layout"] == "question_first"
-        text = text.lower() if described else text
+        text = text.lower() if described else _renumbered(text, rows, "question")
         objects: Encoded = {}
         tokens: list[tuple[int, Role]] = []
         if room is not None:
-            objects, tokens = self._labelled(room, rows) if described else self._featured(room.scene)
-        input_ids, slots, ends = self._prompt(text, tokens)
+            objects, tokens = (
+                self._labelled(room, rows) if described else feature_tokens(room.scene, rows, self.settings)
+            )
+        input_ids, slots, ends = self._prompt(text, tokens, training=answer is not None or target_ids is not None)
         index, roles = np.array(slots).T
         encoded = {"input_ids": np.array(input_ids), "attention_mask": np.ones(len(input_ids), np.int64)}
         if room is not None:
@@ -167,8 +263,9 @@ class QuatRoPEProcessor(ProcessorMixin):
                 encoded["labels"] = np.isin(rows, targets)
             elif answer is None:
                 answer = "".join(map(id_token, targets)) or "none"
+                answer += "." * self.settings["converted"]
         if generative and answer is not None:
-            reply = self._reply(answer, rows)
+            reply = [*self._with_id_tokens(_renumbered(answer, rows, "answer")), self.tokenizer.eos_token_id]
             encoded["labels"] = np.array([IGNORED] * len(input_ids) + reply)
             encoded["input_ids"] = np.array(input_ids + reply)
             encoded["attention_mask"] = np.ones(len(input_ids) + len(reply), np.int64)
@@ -195,34 +292,23 @@ class QuatRoPEProcessor(ProcessorMixin):
             objects |= {"object_features": features[rows], "object_features_mask": known[rows]}
         elif any(item.features and not item.label for item in room.scene.objects):
             raise InputError("an object has features and no label, but this model was trained without features")
-        return objects | {"object_label_ids": label_ids}, [(row, Role.OBJECT) for row in range(len(rows))]
-
-    def _featured(self, scene: Scene) -> tuple[Encoded, list[tuple[int, Role]]]:
-        """The published layouts, which take centres as they are given."""
-        settings, count = self.settings, len(scene.objects)
-        centers = np.array([item.center for item in scene.objects], np.float32)
-        objects = {
-            "object_centers": centers,
-            "object_features": object_vectors(scene, "features", settings["feature_size"], True)[0],
-            "object_image_features": object_vectors(scene, "image_features", settings["image_feature_size"], True)[0],
-        }
-        if settings["layout"] == "chat_scene":
-            return objects, [(row, role) for row in range(count) for role in (Role.ID, Role.FEATURES, Role.IMAGE)]
-        each, size = settings["num_neighbors"], settings["edge_feature_size"]
-        objects["object_edge_features"] = object_vectors(scene, "edge_features", each * size, True)[0].reshape(-1, size)
-        with located(f"scene {scene.scene_id!r}"):
-            neighbors = nearest_neighbors(centers, each)
-        tokens = []
-        for row in range(count):
-            tokens += [(row, Role.ID), (row, Role.IMAGE)]
-            for place, neighbor in enumerate(neighbors[row]):
-                edge = row + place if settings["official_edge_fault"] and place == 1 else row * each + place
-                tokens += [(row, Role.FEATURES), (edge, Role.EDGE), (int(neighbor), Role.FEATURES)]
-        return objects, tokens
+        return objects | {"object_name_ids": label_ids}, [(row, Role.OBJECT) for row in range(len(rows))]
 
     def _tokenize(self, text: str) -> Any:
         """A user's words are never special tokens."""
         return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True)
+
+    def _continuation(self, text: str) -> list[int]:
+        """The ids of text that follows an id token, without the space that SentencePiece puts before a first word."""
+        start, ids = self._tokenize("\n").input_ids, self._tokenize(f"\n{text}").input_ids
+        return ids[len(start) :] if ids[: len(start)] == start else self._tokenize(text).input_ids
+
+    def _with_id_tokens(self, text: str) -> list[int]:
+        first, *rest = ID_TOKEN.split(text)
+        ids = self._tokenize(first).input_ids
+        for row, words in zip(rest[::2], rest[1::2], strict=True):
+            ids += [self.settings["first_id_token"] + int(row), *self._continuation(words)]
+        return ids
 
     def _template(self) -> str:
         start = self.tokenizer.bos_token or ""
@@ -237,10 +323,23 @@ class QuatRoPEProcessor(ProcessorMixin):
         chat = [{"role": "system", "content": ""}, {"role": "user", "content": content}]
         return self.tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
 
+    def _official_prompt(
+        self, text: str, tokens: list[tuple[int, Role]], training: bool
+    ) -> tuple[list[int], list[tuple[int, Role]]]:
+        """The official code tokenises three pieces apart, and only in evaluation puts a space before the last."""
+        opening, middle, closing = re.split(r"\{objects\}|\{question\}", self.settings["prompt_template"])
+        before = [self.tokenizer.bos_token_id, *self._tokenize(opening).input_ids]
+        space = [] if training else self._tokenize(" ").input_ids
+        after = [*self._tokenize(middle).input_ids, *space, *self._with_id_tokens(text + closing)]
+        slots = [(-1, Role.TEXT)] * len(before) + tokens + [(-1, Role.TEXT)] * len(after)
+        return before + [self.tokenizer.eos_token_id] * len(tokens) + after, slots
+
     def _prompt(
-        self, text: str, tokens: list[tuple[int, Role]]
+        self, text: str, tokens: list[tuple[int, Role]], training: bool
     ) -> tuple[list[int], list[tuple[int, Role]], dict[int, int]]:
         """The token ids, each token's object and role, and for each character of `text` the token that holds it."""
+        if self.settings["converted"]:
+            return *self._official_prompt(text, tokens, training), {}
         input_ids: list[int] = []
         slots: list[tuple[int, Role]] = []
         holders: dict[int, int] = {}
@@ -255,7 +354,8 @@ class QuatRoPEProcessor(ProcessorMixin):
                 encoding = self._tokenize(space + text)
                 for column, (start, stop) in enumerate(encoding.offset_mapping, len(input_ids)):
                     holders |= dict.fromkeys(range(start - len(space), stop - len(space)), column)
-                ids = encoding.input_ids
+                names_ids = ID_TOKEN.search(text) and not self.settings["legacy_layout"]
+                ids = self._with_id_tokens(space + text) if names_ids else encoding.input_ids
             else:
                 ids = self.tokenizer(piece, add_special_tokens=False).input_ids
             input_ids += ids
@@ -285,24 +385,20 @@ class QuatRoPEProcessor(ProcessorMixin):
             "offset_labels": offsets,
         }
 
-    def _reply(self, answer: str, rows: np.ndarray) -> list[int]:
-        shown = {int(row): place for place, row in enumerate(rows)}
-        ids: list[int] = []
-        for number, piece in enumerate(ID_TOKEN.split(answer)):
-            if number % 2 and int(piece) not in shown:
-                raise InputError(f"the answer names {id_token(int(piece))}, which is not in the scene")
-            ids += (
-                [self.settings["first_id_token"] + shown[int(piece)]] if number % 2 else self._tokenize(piece).input_ids
-            )
-        return [*ids, self.tokenizer.eos_token_id]
-
     def pad(self, encoded: Sequence[Encoded]) -> BatchFeature:
-        """A generative model's prompts are padded on the left, and everything else on the right."""
+        """Batch examples. A generative model's prompts are padded on the left, and everything else on the right.
+
+        Args:
+            encoded: examples from `encode`.
+
+        Returns:
+            The arguments of the model's `forward`.
+        """
         if len({frozenset(example) for example in encoded}) > 1:
             raise InputError("the examples of a batch must all have a scene, and the same kinds of labels")
         left = self.settings["generative"] and "labels" not in encoded[0]
         longest = max(len(example["input_ids"]) for example in encoded)
-        fills = {"input_ids": self.tokenizer.eos_token_id, "object_index": -1, "object_label_ids": -1}
+        fills = {"input_ids": self.tokenizer.eos_token_id, "object_index": -1, "object_name_ids": -1}
         fills["labels"] = IGNORED if self.settings["generative"] else 0
         time_axes = {"input_ids": 0, "attention_mask": 0, "object_index": 0, "object_roles": 0, "object_mentions": 1}
         batch = {}
@@ -318,20 +414,33 @@ class QuatRoPEProcessor(ProcessorMixin):
         return BatchFeature(batch)
 
     def decode(self, token_ids: Any, skip_special_tokens: bool = True, **kwargs: Any) -> str:
-        """Text, with id tokens written as `<OBJ007>`: the object's row in the scene."""
-        first, pieces, run = self.settings["first_id_token"], [], []
-        for token in map(int, token_ids):
-            if token < first:
-                run.append(token)
+        """Text, with id tokens written as `<OBJ007>`: the object's row in the scene.
+
+        Args:
+            token_ids: one sequence.
+            skip_special_tokens, kwargs: as for the tokenizer's `decode`.
+
+        Returns:
+            The text.
+
+        Example:
+            >>> processor = quatrope.QuatRoPEProcessor.from_pretrained(quatrope.BUNDLED)
+            >>> processor.decode([processor.settings["first_id_token"] + 7])
+            '<OBJ007>'
+        """
+        first, text = self.settings["first_id_token"], ""
+        for is_id, run in groupby(map(int, token_ids), lambda token: token >= first):
+            if is_id:
+                text += "".join(id_token(token - first) for token in run)
                 continue
-            pieces += [
-                self.tokenizer.decode(run, skip_special_tokens=skip_special_tokens, **kwargs),
-                id_token(token - first),
-            ]
-            run = []
-        return "".join([*pieces, self.tokenizer.decode(run, skip_special_tokens=skip_special_tokens, **kwargs)])
+            # SentencePiece drops the space before a first word, so later words are decoded after a line break.
+            start = self._tokenize("\n").input_ids if text else []
+            words = self.tokenizer.decode([*start, *run], skip_special_tokens=skip_special_tokens, **kwargs)
+            text += words.removeprefix("\n") if start else words
+        return text
 
     def batch_decode(self, sequences: Any, **kwargs: Any) -> list[str]:
+        """`decode` for each of several sequences."""
         return [self.decode(sequence, **kwargs) for sequence in sequences]
 
 

@@ -1,12 +1,14 @@
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, DynamicCache
 
 import quatrope
-from quatrope import InputError, QuatRoPEForCausalLM
+from quatrope import InputError, QuatRoPEForCausalLM, Query
+from quatrope.modeling_quatrope import CACHE
 from quatrope.processing import IGNORED
 from quatrope.select.roles import Role
+from quatrope.training.examples import training_example
 
 BACKBONES = [
     ("llama", {"num_key_value_heads": 4, "tie_word_embeddings": True}),
@@ -56,6 +58,21 @@ def test_each_backbone_keeps_its_text_and_generates_alike_every_way(
     model.disable_adapters()
     text = model.processor(text="what is a chair?")
     assert torch.equal(model(**text).logits[..., : plain.config.vocab_size], plain(**text).logits)
+
+
+def test_generate_takes_a_cache_and_refuses_a_misspelt_tensor(model, samples):
+    assert torch.equal(replies(model, samples[:2], **{CACHE: DynamicCache()})[0], replies(model, samples[:2])[0])
+    with pytest.raises(ValueError, match="object_centres"):
+        replies(model, samples[:2], object_centres=torch.zeros(2, 1, 3))
+
+
+@pytest.mark.parametrize("extra", [{}, {"prompt": "Find the sofa."}, {"prompt": "Sofas?", "answers": ["one"]}])
+def test_the_pipeline_asks_a_row_as_training_does(model, examples, extra):
+    scene = quatrope.read_scene(examples / "room.json")
+    trained = training_example(model.processor, scene, Query("room", "the sofa", ("sofa",), extra=extra), None, None)
+    asked = quatrope.pipeline(model).preprocess({"scene": scene, "text": "the sofa"} | extra)["encoded"]["input_ids"]
+    assert asked.tolist() == trained["input_ids"][trained["labels"] == IGNORED].tolist()
+    assert extra.get("prompt", "the sofa").lower() in model.processor.decode(asked)
 
 
 def test_a_static_cache_is_refused(model, samples):

@@ -3,6 +3,7 @@ import copy
 import pytest
 import torch
 from transformers import AutoModel, Trainer, TrainingArguments
+from transformers.utils import find_labels
 
 from quatrope import GroundingCollator, InputError, QuatRoPEForGrounding, QuatRoPEModel
 from quatrope.configuration import ENCODINGS
@@ -137,6 +138,7 @@ def test_trainer_lowers_the_loss_with_our_collator(selector, samples, tmp_path):
         selector.processor, {each.scene.scene_id: each.scene for each in samples}, augment=False
     )
     before = selector(**collator(rows)).loss.item()
+    assert find_labels(type(selector)) == ["labels", "class_labels", "anchor_labels", "offset_labels"]
     arguments = TrainingArguments(
         tmp_path, max_steps=8, learning_rate=1e-2, remove_unused_columns=False, use_cpu=True, report_to=[]
     )

@@ -148,11 +148,12 @@ def build_parser() -> ArgumentParser:
     convert.add_argument("checkpoint")
     convert.add_argument("--backbone", required=True, help="the base model's folder or Hub id")
     convert.add_argument(
-        "--prompts", required=True, metavar="DIR", help="the official folder with system.txt and instruction.txt"
+        "--prompts", required=True, metavar="DIR", help="the official folder: system.txt, instruction.txt, prompts.py"
     )
-    convert.add_argument("--layout", choices=("chat_scene", "3dgraphllm"), required=True)
     convert.add_argument(
-        "--neighbors", type=_positive, default=2, help="of the 3dgraphllm layout (default: %(default)s)"
+        "--request", metavar="TEXT", help="the request for an id, with <description> (default: that of prompts.py)"
     )
+    convert.add_argument("--layout", choices=("chat_scene", "3dgraphllm"), help="(default: the checkpoint's)")
+    convert.add_argument("--neighbors", type=_positive, help="of the 3dgraphllm layout (default: the checkpoint's)")
     convert.add_argument("--out", required=True, metavar="DIR")
     return parser

@@ -182,6 +182,12 @@ def convert(options: Namespace) -> None:
     from ..select.official.checkpoint import convert_checkpoint
 
     convert_checkpoint(
-        options.checkpoint, options.backbone, options.prompts, options.out, options.layout, options.neighbors
+        options.checkpoint,
+        options.backbone,
+        options.prompts,
+        options.out,
+        options.layout,
+        options.neighbors,
+        options.request,
     )
     print(f"wrote {options.out}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -21,7 +22,10 @@ from ..utils.hub import BUNDLED, Source, find_file, for_other_repository, read_s
 from ..utils.saving import SavedModel, checksums, quietly, read_weights
 from .adapters import OWN_ADAPTER, OwnLora, find_base, merge_adapter, prepare_adapters
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
+OFFICIAL_DECODING = {"num_beams": 5, "repetition_penalty": 3.0, "max_new_tokens": 64}
 NEW_MODULES = ("igre", "object_encoder", "object_head", "id_head", "reply_adapter")
 PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
@@ -44,7 +48,27 @@ def _for_backbone_only(quantization: Any) -> Any:
     return quantization
 
 
+def _saved_generation_config(source: Source, **hub: Any) -> GenerationConfig:
+    """As saved, except that a model converted in format 1 or 2 gets the official decoding, which it lacked."""
+    generation_config = GenerationConfig.from_pretrained(source, **hub)
+    if read_settings(source, **hub).get("official_edge_fault"):
+        logger.warning(
+            "%s was converted by an earlier quatrope. It now computes what the official code does, but lacks the"
+            " official request for an id: convert its checkpoint again",
+            source,
+        )
+        generation_config.update(**OFFICIAL_DECODING)
+    return generation_config
+
+
 class QuatRoPEPreTrainedModel(SavedModel):
+    """What the QuatRoPE models share: building on a backbone, loading, LoRA and saving.
+
+    Attributes:
+        processor: makes the model's inputs. `from_backbone` and `from_pretrained` set it.
+        generative: whether the model replies in text.
+    """
+
     config_class = QuatRoPEConfig
     base_model_prefix = "model"
     supports_gradient_checkpointing = True
@@ -75,8 +99,17 @@ class QuatRoPEPreTrainedModel(SavedModel):
         """An untrained model on a frozen language model. `add_lora` or `get_peft_model` makes the backbone learn too.
 
         Args:
+            name: the language model's folder or Hub id.
             num_layers: keep only the first layers.
+            dtype: of the weights; by default, the one that suits the model's size and the hardware.
+            attn_implementation: "sdpa" or "eager".
             kwargs: the Hub's arguments, and settings of `QuatRoPEConfig`.
+
+        Returns:
+            The model, with its processor, in evaluation mode.
+
+        Example:
+            >>> model = quatrope.QuatRoPEForGrounding.from_backbone("HuggingFaceTB/SmolLM2-135M-Instruct", num_layers=2)
         """
         hub = split_hub_arguments(kwargs)
         if unknown := [key for key in kwargs if not hasattr(QuatRoPEConfig(), key)]:
@@ -123,7 +156,7 @@ class QuatRoPEPreTrainedModel(SavedModel):
             The model, in evaluation mode.
 
         Example:
-            >>> model = QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED, dtype="bfloat16")
+            >>> model = quatrope.QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED, dtype="bfloat16")
         """
         hub = split_hub_arguments(kwargs)
         # The Auto classes pass the base model's name, and the adapter's apart.
@@ -135,7 +168,7 @@ class QuatRoPEPreTrainedModel(SavedModel):
         if kwargs.get("quantization_config") is not None:
             kwargs["quantization_config"] = _for_backbone_only(kwargs["quantization_config"])
         if cls.generative and find_file(base_source, "generation_config.json", **base_hub):
-            kwargs.setdefault("generation_config", GenerationConfig.from_pretrained(base_source, **base_hub))
+            kwargs.setdefault("generation_config", _saved_generation_config(base_source, **base_hub))
         loaded = super().from_pretrained(base_source, **base_hub, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         for name, parameter in model.named_parameters():
@@ -220,7 +253,19 @@ class QuatRoPEPreTrainedModel(SavedModel):
         return [module for module in self.modules() if isinstance(module, lora.LoraLayer)]
 
     def add_lora(self, r: int = 16, lora_alpha: float = 32, lora_dropout: float = 0.0) -> Self:
-        """Add LoRA to every projection of the backbone, as a part of this model that is saved with it."""
+        """Add LoRA to every projection of the backbone, as a part of this model that is saved with it.
+
+        Args:
+            r, lora_alpha, lora_dropout: as in peft's `LoraConfig`.
+
+        Returns:
+            This model.
+
+        Example:
+            >>> model = quatrope.QuatRoPEModel.from_backbone("HuggingFaceTB/SmolLM2-135M-Instruct", num_layers=2)
+            >>> model.add_lora(r=8).config.lora["r"]
+            8
+        """
         if self._lora_layers():
             raise InputError("the model has LoRA already; go on training it, or call merge_and_unload first")
         self.config.lora = {"r": r, "lora_alpha": lora_alpha, "lora_dropout": lora_dropout}
@@ -236,15 +281,24 @@ class QuatRoPEPreTrainedModel(SavedModel):
         return self.train(self.training)
 
     def disable_adapters(self) -> None:
+        """Turn LoRA off, so that text gets the backbone's own states."""
         for layer in self._lora_layers():
             layer.enable_adapters(False)
 
     def enable_adapters(self) -> None:
+        """Turn LoRA on again."""
         for layer in self._lora_layers():
             layer.enable_adapters(True)
 
     def merge_and_unload(self) -> Self:
-        """Fold LoRA into the backbone. The model is then a little faster, and is saved whole."""
+        """Fold LoRA into the backbone. The model is then a little faster, and is saved whole.
+
+        Returns:
+            This model.
+
+        Example:
+            >>> model = quatrope.QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED).merge_and_unload()
+        """
         self.note_unrecorded_training(self.state_dict())
         for name, layer in list(self.named_modules()):
             if isinstance(layer, lora.LoraLayer):

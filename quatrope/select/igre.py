@@ -1,8 +1,8 @@
 """IGRE: extra attention dimensions that only object tokens use, added to an unmodified backbone.
 
 A hook before each `self_attn` makes the extra queries, keys and values. A registered attention function widens the
-backbone's own with them and splits the result. A hook after it adds what the objects read. Text tokens are zero in
-every extra dimension, so their attention is the backbone's.
+backbone's own with them and splits the result. A hook after it adds the extra output to the object tokens. Text
+tokens are zero in every extra dimension, so their attention is the backbone's.
 """
 
 from dataclasses import dataclass
@@ -21,9 +21,10 @@ from ..configuration import QuatRoPEConfig
 from ..utils.errors import InputError
 from .rotation import head_size, rotary_size, rotate
 
-BOX_SIZE = 9  # 1, centre, half size, line of sight
+BOX_SIZE = 9  # 1, centre, half size, view direction
 BOX_READINGS = 12
 MENTION_RANK = 64
+OUTPUT_SCALE = 4
 
 
 @dataclass
@@ -31,7 +32,7 @@ class ObjectTokens:
     """The M object tokens of a batch, shared by all layers.
 
     Attributes:
-        places: [M] their places among the batch's B * T tokens.
+        places: [M] their indices among the batch's B * T tokens.
         objects: [M] the object that each stands for, among the batch's B * N.
         rotation: see `rotation.joined`.
         boxes: [M, BOX_SIZE].
@@ -47,7 +48,7 @@ class ObjectTokens:
 
 @dataclass
 class _Extension:
-    """One layer's extra vectors [M, heads, width], and what attention makes of the values."""
+    """One layer's extra queries, keys and values [M, heads, width], and the attention output for those values."""
 
     tokens: ObjectTokens
     query: Tensor | None
@@ -65,7 +66,7 @@ def _at(states: Tensor, places: Tensor) -> Tensor:
 
 
 def read_boxes(own: Tensor, attended: Tensor) -> Tensor:
-    """[M, heads, BOX_READINGS] where each object [M, BOX_SIZE] lies from the mean box that each head attends to."""
+    """[M, heads, BOX_READINGS] offsets and gaps between each box [M, BOX_SIZE] and each head's mean attended box."""
     # Arithmetic is several times faster with the short axis first.
     mass, sums = attended.permute(2, 1, 0).contiguous().split((1, BOX_SIZE - 1))
     center, half, view_direction = (sums / (mass + 1e-3)).split((3, 3, 2))
@@ -91,7 +92,15 @@ def zero_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
 
 
 class IGRE(nn.Module):
-    """One layer's extension. It starts as no change at all: the queries and the way out are zero."""
+    """One layer's extra attention dimensions. The query and output projections start at zero, so as an identity.
+
+    Args:
+        config: the model's config, which chooses the position encoding, the room cues and the mention links.
+
+    Example:
+        >>> IGRE(quatrope.QuatRoPEConfig(num_waves=12)).size
+        24
+    """
 
     def __init__(self, config: QuatRoPEConfig) -> None:
         super().__init__()
@@ -141,7 +150,7 @@ class IGRE(nn.Module):
         return _Extension(tokens, query, key, value, state.dtype, mentioned, self.encoding == "trans_additive")
 
     def read(self, extension: _Extension) -> Tensor:
-        """[M, hidden] what the object tokens learn. Values are turned back, so they tell an offset, not a position."""
+        """[M, hidden] the object tokens' update. Attended values are rotated back, which makes them relative."""
         tokens, attended, parts = extension.tokens, extension.attended, []
         if self.learned:
             assert attended is not None and tokens.rotation is not None
@@ -167,8 +176,10 @@ def _after_attention(module: Any, args: tuple, kwargs: dict[str, Any], output: t
     if extension is None or module.igre.output is None:
         return None
     states, read = output[0], module.igre.read(extension).to(output[0].dtype)
-    # The residual stream of a trained backbone is large, so the way out needs a gain to be heard.
-    return states.flatten(0, 1).index_add(0, extension.tokens.places, read, alpha=4).view_as(states), *output[1:]
+    # Scale the output projection to match the residual stream of a pretrained backbone.
+    return states.flatten(0, 1).index_add(0, extension.tokens.places, read, alpha=OUTPUT_SCALE).view_as(
+        states
+    ), *output[1:]
 
 
 def _widen(states: Tensor, extra: Tensor | None, width: int, places: Tensor) -> Tensor:
@@ -182,7 +193,7 @@ def _widen(states: Tensor, extra: Tensor | None, width: int, places: Tensor) -> 
 
 
 def _turn_own(states: Tensor, rotation: Tensor, places: Tensor) -> Tensor:
-    """Trans-Additive: turn the object tokens' own vectors in threes, on top of the language's RoPE."""
+    """Trans-Additive: rotate the object tokens' own vectors in groups of three, on top of the backbone's RoPE."""
     states = states.transpose(1, 2)
     own, size = _at(states, places), rotation.shape[1]
     turned = torch.cat([rotate(own[..., :size], rotation).to(own.dtype), own[..., size:]], dim=-1)
@@ -211,7 +222,7 @@ def _attention(
         assert extension.tokens.rotation is not None
         query, key = (_turn_own(states, extension.tokens.rotation, places) for states in (query, key))
     extras = (extension.query, extension.key, extension.value)
-    # Fused kernels want the three equally wide and, on a GPU, in multiples of eight.
+    # Fused kernels need queries, keys and values of one width, which on a GPU must be a multiple of eight.
     width = max(0 if extra is None else extra.shape[-1] for extra in extras)
     width += 0 if query.is_cpu else -width % 8
     query, key, value = (
@@ -238,7 +249,12 @@ for _name in ("eager", "sdpa"):
 
 
 def add_igre(backbone: Any, config: QuatRoPEConfig) -> None:
-    """Give the layers their `IGRE`, inside the layer so that sharding and checkpointing treat the two as one."""
+    """Add `IGRE` to a backbone in place, inside each layer so that sharding and checkpointing treat the two as one.
+
+    Args:
+        backbone: a base model of transformers, with `layers`.
+        config: says which layers get it.
+    """
     for number, layer in enumerate(backbone.layers):
         layer.self_attn.igre = IGRE(config).to(backbone.dtype) if config.has_igre(number) else None
         layer.self_attn.register_forward_pre_hook(_before_attention, with_kwargs=True)
@@ -246,7 +262,17 @@ def add_igre(backbone: Any, config: QuatRoPEConfig) -> None:
 
 
 def keep_igre(backbone: Any, config: QuatRoPEConfig, layers: list[int] | None) -> None:
-    """Take IGRE out of all other layers of a trained model, which then needs more training."""
+    """Remove IGRE from all other layers of a trained model, which then needs more training.
+
+    Args:
+        backbone: the model's backbone, changed in place.
+        config: the model's config, changed in place.
+        layers: those that keep it, counted from 0.
+
+    Example:
+        >>> model = quatrope.QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED)
+        >>> keep_igre(model.model.backbone, model.config, model.config.igre_layers[:1])
+    """
     config.check_igre_layers(layers)
     if lacking := [number for number in layers or range(len(backbone.layers)) if not config.has_igre(number)]:
         raise InputError(f"igre_layers can only be narrowed, and this model has no IGRE in layer {lacking[0]}")

@@ -2,13 +2,38 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..configuration import QuatRoPEConfig
+from ..utils.errors import InputError
 from .attributes import OWN_SIZE, ROOM_SIZE
 from .roles import Role
+
+
+@dataclass
+class ObjectInputs:
+    """The tensors that describe a batch's objects. `QuatRoPEModel.forward` documents them, as `object_<name>`."""
+
+    centers: Tensor
+    sizes: Tensor | None = None
+    view_directions: Tensor | None = None
+    attributes: Tensor | None = None
+    name_ids: Tensor | None = None
+    mentions: Tensor | None = None
+    features: Tensor | None = None
+    features_mask: Tensor | None = None
+    image_features: Tensor | None = None
+    edge_features: Tensor | None = None
+
+    def take(self, name: str, rows: Tensor, index: Tensor) -> Tensor:
+        """[M, ...] one of the tensors, for the objects `index` [M] of the batch's `rows` [M]."""
+        if (tensor := getattr(self, name)) is None:
+            raise InputError(f"the model needs object_{name}; make its inputs with its own processor")
+        return tensor[rows, index]
 
 
 def _projector(inputs: int, hidden: int) -> nn.Sequential:
@@ -16,7 +41,11 @@ def _projector(inputs: int, hidden: int) -> nn.Sequential:
 
 
 class ObjectEncoder(nn.Module):
-    """One token an object: the mean embedding of its label, plus its attributes, plus its features."""
+    """One token an object: the mean embedding of its label, plus its attributes, plus its features.
+
+    Args:
+        config: the model's config, in the `question_first` layout.
+    """
 
     def __init__(self, config: QuatRoPEConfig) -> None:
         super().__init__()
@@ -30,30 +59,33 @@ class ObjectEncoder(nn.Module):
         if config.feature_size:
             self.no_features = nn.Parameter(torch.zeros(hidden))
 
-    def forward(
-        self, embed: nn.Module, objects: dict[str, Tensor], rows: Tensor, index: Tensor, roles: Tensor
-    ) -> Tensor:
-        label_ids = objects["object_label_ids"][rows, index]
-        words = (label_ids >= 0)[..., None]
-        label = (embed(label_ids.clamp(min=0)) * words).sum(dim=1) / words.sum(dim=1).clamp(min=1)
+    def forward(self, embed: nn.Module, objects: ObjectInputs, rows: Tensor, index: Tensor, roles: Tensor) -> Tensor:
+        """[M, hidden] for M tokens, each with its row of the batch, its object and its role. `embed` embeds words."""
+        name_ids = objects.take("name_ids", rows, index)
+        words = (name_ids >= 0)[..., None]
+        label = (embed(name_ids.clamp(min=0)) * words).sum(dim=1) / words.sum(dim=1).clamp(min=1)
         label = torch.where(words.any(dim=1), label, self.no_label)
 
-        numbers = [objects["object_attributes"][rows, index, : OWN_SIZE + ROOM_SIZE * self.room_cues]]
+        numbers = [objects.take("attributes", rows, index)[:, : OWN_SIZE + ROOM_SIZE * self.room_cues]]
         if self.raw:
-            numbers.append(objects["object_centers"][rows, index] / 2)
-        if "object_mentions" in objects:
-            mentioned = objects["object_mentions"].sum(dim=-1, keepdim=True)[rows, index]
+            numbers.append(objects.centers[rows, index] / 2)
+        if objects.mentions is not None:
+            mentioned = objects.mentions.sum(dim=-1, keepdim=True)[rows, index]
             numbers += [2 * mentioned, 2 * mentioned**8]
         tokens = label + self.attributes(torch.cat(numbers, dim=-1).to(self.no_label.dtype))
         if self.features is not None:
-            features = F.normalize(objects["object_features"][rows, index], dim=-1).to(self.no_label.dtype)
-            known = objects["object_features_mask"][rows, index, None]
-            tokens = tokens + torch.where(known, self.features(features), self.no_features)
+            features = F.normalize(objects.take("features", rows, index), dim=-1).to(self.no_label.dtype)
+            present = objects.take("features_mask", rows, index)[:, None]
+            tokens = tokens + torch.where(present, self.features(features), self.no_features)
         return tokens
 
 
 class FeatureEncoder(nn.Module):
-    """The Chat-Scene and 3DGraphLLM tokens: an id, and projections of 3D, image and edge features."""
+    """The Chat-Scene and 3DGraphLLM tokens: an id, and projections of 3D, image and edge features.
+
+    Args:
+        config: the model's config, in one of those layouts.
+    """
 
     def __init__(self, config: QuatRoPEConfig) -> None:
         super().__init__()
@@ -67,25 +99,24 @@ class FeatureEncoder(nn.Module):
         if config.layout == "3dgraphllm":
             first, last = nn.Linear(config.edge_feature_size, hidden), nn.Linear(hidden, hidden)
             self.edges = nn.Sequential(first, nn.GELU(), nn.Dropout(0.1), nn.LayerNorm(hidden), last)
+        self.normalize_edges = not config.legacy_layout
+        self.absent = nn.Parameter(torch.randn(3, hidden) * 0.02) if config.absent_embeddings else None
 
-    def forward(
-        self, embed: nn.Module, objects: dict[str, Tensor], rows: Tensor, index: Tensor, roles: Tensor
-    ) -> Tensor:
+    def forward(self, embed: nn.Module, objects: ObjectInputs, rows: Tensor, index: Tensor, roles: Tensor) -> Tensor:
+        """[M, hidden] for M tokens, each with its row of the batch, its object or edge, and its role."""
         tokens = self.ids[index.clamp(max=len(self.ids) - 1)]
-        parts = [
-            (Role.FEATURES, self.features, "object_features"),
-            (Role.IMAGE, self.image_features, "object_image_features"),
-        ]
+        parts = [(Role.FEATURES, self.features, "features"), (Role.IMAGE, self.image_features, "image_features")]
         if self.edges is not None:
-            parts.append((Role.EDGE, self.edges, "object_edge_features"))
-        for role, projector, name in parts:
+            parts.append((Role.EDGE, self.edges, "edge_features"))
+        for kind, (role, projector, name) in enumerate(parts):
             chosen = roles == role
-            vectors = objects[name][rows[chosen], index[chosen]]
-            vectors = vectors if role == Role.EDGE else F.normalize(vectors, dim=-1)
+            vectors = objects.take(name, rows[chosen], index[chosen])
+            if role != Role.EDGE or self.normalize_edges:
+                vectors = F.normalize(vectors, dim=-1)
             projected = projector(vectors.to(tokens.dtype))
+            if self.absent is not None:
+                projected = torch.where(vectors.any(dim=-1, keepdim=True), projected, self.absent[kind])
             if self.coordinates is not None and role == Role.FEATURES:
-                projected = projected + self.coordinates(
-                    objects["object_centers"][rows[chosen], index[chosen]].to(tokens.dtype)
-                )
+                projected = projected + self.coordinates(objects.centers[rows[chosen], index[chosen]].to(tokens.dtype))
             tokens = tokens.index_put((chosen,), projected.to(tokens.dtype))
         return tokens

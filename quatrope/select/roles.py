@@ -6,7 +6,15 @@ from enum import IntEnum
 
 
 class Role(IntEnum):
-    """What a token holds."""
+    """The values of `object_roles`.
+
+    `OBJECT` is the one token of an object in the `question_first` layout. In the published layouts an object has an
+    `ID`, its 3D `FEATURES`, its `IMAGE` features, and an `EDGE` to each neighbour.
+
+    Example:
+        >>> Role(5).name
+        'EDGE'
+    """
 
     TEXT = 0
     OBJECT = 1

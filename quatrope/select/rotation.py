@@ -12,6 +12,7 @@ TILT = 1.2
 
 
 def frequencies(config: QuatRoPEConfig, count: int) -> Tensor:
+    """[count] radians a metre, log-spaced from the config's lowest frequency to its highest."""
     return torch.logspace(
         math.log10(config.min_frequency), math.log10(config.max_frequency), count, dtype=torch.float32
     )
@@ -29,6 +30,7 @@ def wave_vectors(config: QuatRoPEConfig) -> Tensor:
 
 
 def head_size(config: QuatRoPEConfig) -> int:
+    """The dimensions of one of the backbone's attention heads."""
     backbone = config.backbone_config
     return getattr(backbone, "head_dim", None) or backbone.hidden_size // backbone.num_attention_heads
 
@@ -52,10 +54,21 @@ def _about_axis(angle: Tensor, axis: int) -> Tensor:
 
 
 def rotations(config: QuatRoPEConfig, centers: Tensor) -> Tensor | None:
-    """[M, F, d, d] the F rotations of each of the centres [M, 3], or None for an encoding that has none.
+    """The rotations that encode positions.
 
     A plane wave turns about one fixed axis by the angle ω·p. Only the d = 2 dimensions that move are kept, and since
     turns about one axis commute, a pair's product depends on their offset alone. The slides' Qz Qy Qx has d = 3.
+
+    Args:
+        config: chooses the encoding and its frequencies.
+        centers: [M, 3] in metres.
+
+    Returns:
+        [M, F, d, d] the F rotations of each centre, or None for an encoding that has none.
+
+    Example:
+        >>> rotations(quatrope.QuatRoPEConfig(), torch.ones(5, 3)).shape
+        torch.Size([5, 12, 2, 2])
     """
     encoding, centers = config.position_encoding, centers.float()
     if encoding in ("raw", "none"):
@@ -80,6 +93,20 @@ def joined(rotation: Tensor) -> Tensor:
 
 
 def rotate(vectors: Tensor, matrix: Tensor, inverse: bool = False) -> Tensor:
-    """Turn `vectors` [M, heads, d * F] by `joined` rotations."""
+    """Apply each token's rotations to its vectors.
+
+    Args:
+        vectors: [M, heads, d * F].
+        matrix: [M, d * F, d * F] from `joined`.
+        inverse: rotate back.
+
+    Returns:
+        The rotated vectors, in fp32.
+
+    Example:
+        >>> matrix = joined(rotations(quatrope.QuatRoPEConfig(), torch.ones(5, 3)))
+        >>> rotate(torch.ones(5, 9, 24), matrix).shape
+        torch.Size([5, 9, 24])
+    """
     with torch.autocast(vectors.device.type, enabled=False):
         return vectors.float() @ (matrix if inverse else matrix.mT)

@@ -87,18 +87,31 @@ def rows_to_keep(room: CanonicalScene, text: str, needed: list[int], count: int,
 def training_example(
     processor: QuatRoPEProcessor, scene: Scene, query: Query, rng: Random | None, max_tokens: int | None
 ) -> Encoded:
-    """With `max_tokens`, objects fill what the sentence leaves of that many tokens, so batches need no padding.
+    """One row as the processor's arrays.
 
-    Without `rng`, the room is left as it is.
+    Args:
+        processor: the model's.
+        scene, query: the row.
+        rng: draws the augmentation. The published layouts only shuffle the objects. Without it, nothing is changed.
+        max_tokens: objects fill what the sentence leaves of this many tokens, so that batches need no padding.
+
+    Returns:
+        An example for `processor.pad`.
+
+    Example:
+        >>> processor = quatrope.QuatRoPEProcessor.from_pretrained(quatrope.BUNDLED)
+        >>> scene, query = quatrope.read_scene("examples/room.json"), quatrope.Query("room", "the sofa", ("sofa",))
+        >>> int(training_example(processor, scene, query, None, None)["labels"].sum())
+        1
     """
     answer = next(iter(query.extra.get("answers") or ()), None) if processor.settings["generative"] else None
     target_ids = query.target_ids or ()
-    if answer and "prompt" in query.extra:
-        query = replace(query, text=query.extra["prompt"])
+    query = replace(query, text=processor.question(query.text, query.extra.get("prompt"), is_description=not answer))
     if rng is None or processor.settings["layout"] != "question_first":
-        return processor.encode(
-            CanonicalScene(scene, query.viewpoint), query.text, target_ids, query.anchor_ids, answer
-        )
+        # These layouts have an embedding for each id, which would otherwise learn where in a file a class tends to be.
+        order = None if rng is None else np.array(rng.sample(range(len(scene.objects)), len(scene.objects)))
+        room = CanonicalScene(scene, query.viewpoint)
+        return processor.encode(room, query.text, target_ids, query.anchor_ids, answer, order)
 
     angle = rng.uniform(0, math.tau) if rng.random() < 0.08 else rng.randrange(4) * math.pi / 2
     room = CanonicalScene(*turned(roughened(scene, rng), query.viewpoint, angle), settled=False)
@@ -116,9 +129,18 @@ class GroundingCollator:
     """Batches rows of queries for `transformers.Trainer`, which needs `remove_unused_columns=False` to pass them on.
 
     Args:
+        processor: the model's.
         scenes: by id, as `read_scenes` gives them. Without them, each row has its own `scene`.
         max_tokens: show only as many objects as fit; those that the sentence is about come first.
-        augment: turn each room, and now and then hide its colours.
+        augment: turn each room, and now and then hide its colours; in a published layout, shuffle its objects.
+
+    Returns:
+        From a call on a list of rows, the arguments of the model's `forward`, with labels.
+
+    Example:
+        >>> collator = quatrope.GroundingCollator(quatrope.QuatRoPEProcessor.from_pretrained(quatrope.BUNDLED))
+        >>> collator([{"scene": "examples/room.json", "text": "the sofa", "target_ids": ["sofa"]}])["labels"].shape
+        torch.Size([1, 19])
     """
 
     processor: QuatRoPEProcessor

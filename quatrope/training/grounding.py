@@ -34,6 +34,14 @@ SENTENCES_A_ROOM = 4
 
 
 class SelectTask:
+    """Trains the selector, as a `Task` of the training loop.
+
+    Args:
+        recipe: the run's settings.
+        rows, held_out: the user's rows to train on and to validate on.
+        frozen_dtype: of the weights that do not learn.
+    """
+
     model_class: Any = QuatRoPEForGrounding
 
     def __init__(self, recipe: Recipe, rows: list[Row], held_out: list[Row], frozen_dtype: torch.dtype) -> None:
@@ -125,6 +133,8 @@ class SelectTask:
 
 
 class GenerateTask(SelectTask):
+    """Trains the generative model on grounding, questions and captions. It takes the arguments of `SelectTask`."""
+
     model_class = QuatRoPEForCausalLM
 
     def generate(self, seed: str) -> list[Row]:

@@ -1,5 +1,6 @@
 """Chat-Scene's and 3DGraphLLM's `.pt` files of boxes and features, as scenes."""
 
+import logging
 import os
 import pickle
 from collections.abc import Sequence
@@ -15,9 +16,21 @@ from ...scenes.scene import to_record
 from ...utils.errors import InputError, located
 from ...utils.files import PathLike
 
+logger = logging.getLogger(__name__)
+
+# ScanNet lists this scan's 31 objects twice, and features computed from its true segments have the second ids.
+DOUBLED_SCAN, DOUBLED_OBJECTS = "scene0217_00", 31
+
 
 def load_tensors(path: PathLike) -> dict[str, Any]:
-    """A torch file's dict of tensors and plain values. No code in it is run."""
+    """Read a torch file without running any code in it.
+
+    Args:
+        path: a `.pt` or `.pth` file.
+
+    Returns:
+        Its dict of tensors and plain values.
+    """
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError):
@@ -30,7 +43,14 @@ def load_tensors(path: PathLike) -> dict[str, Any]:
 
 
 def read_attributes(path: PathLike) -> dict[str, Scene]:
-    """`*_attributes.pt`. An object's id is its row, so the all-zero box of an empty mask keeps its place."""
+    """Read a file of boxes and labels.
+
+    Args:
+        path: `*_attributes.pt`.
+
+    Returns:
+        The scenes by id. An object's id is its row, so the all-zero box of an empty mask keeps its place.
+    """
     scenes = {}
     for scan, entry in load_tensors(path).items():
         with located(f"{path}, {scan}"):
@@ -41,39 +61,68 @@ def read_attributes(path: PathLike) -> dict[str, Scene]:
     return scenes
 
 
-def _by_object(table: dict[str, Any], scene: Scene) -> list[Any]:
-    keys = [f"{scene.scene_id}_{str(item.id).zfill(2)}" for item in scene.objects]
-    if missing := [key for key in keys if key not in table]:
-        raise InputError(f"there is no feature for {missing[0]}")
-    return [table[key].flatten() for key in keys]
+def _entry(table: dict[str, Any], key: str) -> torch.Tensor | None:
+    if (value := table.get(key)) is not None and not isinstance(value, torch.Tensor):
+        raise InputError(f"{key} holds a {type(value).__name__}, not a tensor; is this a file of features?")
+    return value
 
 
-def _by_scan(table: dict[str, Any], scene: Scene) -> list[Any]:
-    """Row k * i + j is the edge to object i's j-th neighbour."""
-    edges = table.get(scene.scene_id)
-    if edges is None or not len(edges) or len(edges) % len(scene.objects):
-        raise InputError(f"there are no edge features for each of the {len(scene.objects)} objects of {scene.scene_id}")
-    return list(edges.reshape(len(scene.objects), -1))
+def _object_vectors(table: dict[str, Any], scene: Scene) -> list[torch.Tensor | None]:
+    """Each object's vector, from a table keyed `<scan>_<id>`."""
+    ids = [item.id for item in scene.objects]
+    if scene.scene_id == DOUBLED_SCAN and not any(f"{DOUBLED_SCAN}_{n:02d}" in table for n in range(DOUBLED_OBJECTS)):
+        ids = [each + DOUBLED_OBJECTS if isinstance(each, int) else each for each in ids]
+    return [_entry(table, f"{scene.scene_id}_{str(each).zfill(2)}") for each in ids]
+
+
+def _edge_vectors(table: dict[str, Any], scene: Scene) -> list[torch.Tensor | None]:
+    """Each object's edges end to end, from a table whose row k * i + j is the edge to object i's j-th neighbour."""
+    edges, count = _entry(table, scene.scene_id), len(scene.objects)
+    if edges is None or not len(edges):
+        return [None] * count
+    if len(edges) % count:
+        raise InputError(
+            f"{scene.scene_id} has {len(edges)} edges, which its {count} objects cannot share equally;"
+            " use the files of one segmentation"
+        )
+    return list(edges.reshape(count, -1))
 
 
 def read_feature_scenes(
-    paths: Sequence[PathLike] | PathLike,
+    attributes: Sequence[PathLike] | PathLike,
     features: PathLike | None = None,
     image_features: PathLike | None = None,
     edge_features: PathLike | None = None,
 ) -> dict[str, Scene]:
-    """Scenes from `*_attributes.pt` or any other scene file, with their vectors. A missing vector is an error.
+    """Read Chat-Scene's or 3DGraphLLM's published files as scenes whose objects carry their vectors.
+
+    A vector that a file lacks is None in its object, and one warning counts them all.
 
     Args:
+        attributes: `*_attributes.pt`, or any other scene file, or a list of them.
         features: `*_uni3d_feats.pt`.
         image_features: `*_videofeats.pt`.
-        edge_features: `*_gnn_feats_<k>.pt`.
+        edge_features: `*_gnn_feats_<k>.pt`, which only the 3DGraphLLM layout needs.
+
+    Returns:
+        The scenes, by id.
+
+    Example:
+        >>> import tempfile, torch
+        >>> folder = tempfile.mkdtemp()
+        >>> torch.save({"scan": {"objects": ["chair"], "locs": torch.ones(1, 6)}}, f"{folder}/attributes.pt")
+        >>> torch.save({"scan_00": torch.ones(1024)}, f"{folder}/feats.pt")
+        >>> scenes = quatrope.read_feature_scenes(f"{folder}/attributes.pt", f"{folder}/feats.pt", f"{folder}/feats.pt")
+        >>> len(scenes["scan"].objects[0].features)
+        1024
     """
-    files = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    files = [Path(path) for path in ([attributes] if isinstance(attributes, str | os.PathLike) else attributes)]
     others = [path for path in files if path.suffix != ".pt"]
     scenes = read_scenes(others) if others else {}
     for path in files:
         scenes |= read_attributes(path) if path.suffix == ".pt" else {}
+
+    counts, total = [], sum(len(scene.objects) for scene in scenes.values())
     for name, source in {
         "features": features,
         "image_features": image_features,
@@ -81,13 +130,20 @@ def read_feature_scenes(
     }.items():
         if source is None:
             continue
-        table = load_tensors(source)
-        with located(source):
-            for scan, scene in scenes.items():
-                vectors = (_by_scan if name == "edge_features" else _by_object)(table, scene)
-                objects = [
-                    replace(item, **{name: vector.float().numpy()})
-                    for item, vector in zip(scene.objects, vectors, strict=True)
-                ]
-                scenes[scan] = replace(scene, objects=objects)
+        table, absent = load_tensors(source), []
+        for scan, scene in scenes.items():
+            with located(source):
+                vectors = (_edge_vectors if name == "edge_features" else _object_vectors)(table, scene)
+            objects = []
+            for item, vector in zip(scene.objects, vectors, strict=True):
+                place = f"{scan}, object {item.id}"
+                absent += [place] * (vector is None)
+                with located(f"{source}, {place}"):
+                    numbers = None if vector is None else vector.detach().flatten().float().numpy()
+                    objects.append(replace(item, **{name: numbers}))  # type: ignore[arg-type]
+            scenes[scan] = replace(scene, objects=objects)
+        if absent:
+            counts.append(f"{source} lacks {len(absent):,} of {total:,} objects (first: {absent[0]})")
+    if counts:
+        logger.warning("some vectors are marked absent: %s", "; ".join(counts))
     return scenes
