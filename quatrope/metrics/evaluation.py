@@ -43,7 +43,10 @@ def run(pipe: Any, rows: Iterable[Row], total: int | None = None, **options: Any
         [['chair-3']]
     """
     rows, again = itertools.tee(rows)
-    inputs = ({"scene": scene, "text": query.text, "viewpoint": query.viewpoint} for scene, query in again)
+    inputs = (
+        {"scene": scene, "text": query.text, "viewpoint": query.viewpoint, "prompt": query.extra.get("prompt")}
+        for scene, query in again
+    )
     answers = pipe(inputs, **{"batch_size": 32} | options)
     return zip(rows, tqdm(answers, total=total, unit=" queries", mininterval=1, leave=False), strict=True)
 

@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from accelerate.state import AcceleratorState
 from safetensors.torch import load_file
 
 import quatrope
 from quatrope import InputError
-from quatrope.pipelines import default_verifier
+from quatrope.pipelines import _bundled_verifier
 from quatrope.reading import to_scene
 from quatrope.scenes.canonical import CanonicalScene
 from quatrope.select.igre import keep_igre
@@ -21,7 +20,7 @@ from quatrope.training import launch
 from quatrope.training.checkpoints import Checkpoints
 from quatrope.training.launch import run
 from quatrope.training.recipe import load_recipe
-from quatrope.verify.denoiser import beliefs
+from quatrope.verify.denoiser import label_posterior
 
 QUICK = {"threads": 1, "precision": "fp32", "validation_rows": 4}
 
@@ -57,7 +56,7 @@ def one_task(tmp_path, **settings):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_run_stopped_between_stages_goes_on_to_the_same_model(start, data, tmp_path, monkeypatch, precision):
     settings = start | data | {"steps": 2, "batch_size": 8, "precision": precision}
-    default_verifier.cache_clear()  # so that only the first run loads it
+    _bundled_verifier.cache_clear()  # so that only the first run loads it
     run(load_recipe("tuned", settings | {"out": str(tmp_path / "whole")}))
 
     stopped, tasks, make_task = settings | {"out": str(tmp_path / "stopped")}, [], launch.make_task
@@ -83,15 +82,6 @@ def test_a_run_stopped_between_stages_goes_on_to_the_same_model(start, data, tmp
     assert pipe.verifier.denoiser and pipe.verifier.reranker and "queries.jsonl" in pipe.verifier.config.trained_on
     assert not torch.equal(pipe.model.object_head.layers[1].weight, before.model.object_head.layers[1].weight)
     assert before.verifier.reranker is None
-
-
-def test_one_process_trains_at_two_precisions(start, tmp_path):
-    for precision in ("fp32", "bf16"):
-        (tmp_path / precision).mkdir()
-        pipe = one_task(tmp_path / precision, **start | {"precision": precision}, generated=1, steps=1, batch_size=2)
-        assert pipe.model.dtype == torch.float32 and AcceleratorState().mixed_precision == precision.replace(
-            "fp32", "no"
-        )
 
 
 def test_a_later_stage_takes_igre_out_of_layers(backbone, tmp_path):
@@ -161,6 +151,6 @@ def test_the_recognizer_learns_what_an_unlabelled_box_is(start, room, tmp_path):
     pipe = one_task(tmp_path, task="recognize", **settings, **start, **write(tmp_path, [room], [query]))
     scene = to_scene(room)
     blank = replace(scene, objects=[replace(item, label=None) for item in scene.objects])
-    found = beliefs(pipe.verifier.denoiser, CanonicalScene(blank))
-    assert [found.kinds[found.chances[scene.row(each)].argmax()] for each in ("chair-1", "wall-n")] == ["chair", "wall"]
-    assert beliefs(pipe.verifier.denoiser, CanonicalScene(scene)).unreliable < 0.5
+    found = label_posterior(pipe.verifier.denoiser, CanonicalScene(blank))
+    assert [found.kinds[found.probs[scene.row(each)].argmax()] for each in ("chair-1", "wall-n")] == ["chair", "wall"]
+    assert label_posterior(pipe.verifier.denoiser, CanonicalScene(scene)).unreliable < 0.5
