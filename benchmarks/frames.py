@@ -1,6 +1,6 @@
 """Working out the frame of the dev rooms' boxes, or with `--train` the train rooms', written in known ways.
 
-`--fit` prints the weights of quatrope/scenes/inference.py, fitted on the train rooms and on generated scenes.
+`--fit` prints the weights of quatrope/scenes/frame_inference.py, fitted on the train rooms and on generated scenes.
 """
 
 import csv

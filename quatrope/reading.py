@@ -2,115 +2,89 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from .propose import scans
-from .scenes.formats.box_json import is_object, json_drafts, loose_drafts
-from .scenes.formats.box_table import read_box_table
-from .scenes.formats.fields.records import Draft, finish
-from .scenes.formats.oriented import is_arkitscenes, is_roomplan, read_arkitscenes, read_roomplan
-from .scenes.formats.ply import read_scannet
-from .scenes.formats.scans import is_scan
-from .scenes.formats.spatiallm import ENTITY, read_spatiallm
-from .scenes.formats.tables import TABLES
-from .scenes.formats.usdz import read_roomplan_usdz
+from .scenes.formats.json_files import BUILT_SCENES as BUILT_SCENES
+from .scenes.formats.json_files import json_scenes
+from .scenes.formats.registry import format_names, format_of
+from .scenes.formats.scans import reading
 from .scenes.frames import FrameOptions
 from .scenes.scene import Scene
-from .utils.errors import InputError, located
-from .utils.files import PathLike, json_records, open_text
-
-SUPPORTED = (
-    "JSON, a CSV or a workbook of boxes, RoomPlan JSON or USDZ, ARKitScenes JSON, SpatialLM text, a ScanNet scan"
-    " folder, a cloud or mesh (PLY, OBJ, GLB, PCD, LAS, XYZ, NPY), or a folder of RGB-D frames"
-)
-BUILT_SCENES = "scenes.jsonl"
+from .scenes.validation import composed
+from .utils.errors import InputError
+from .utils.files import PathLike
 
 
-def _lists_key(value: Any, key: str, depth: int = 2) -> bool:
-    """Whether the first member of any list in `value`, or in such a member, has this key."""
-    firsts = [item[0] for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
-    return any(key in first or (depth > 1 and _lists_key(first, key, depth - 1)) for first in firsts)
+def _numbered(objects: Iterable[Any]) -> list[tuple[str, Any]]:
+    return [(f"object {number}", item) for number, item in enumerate(objects, 1)]
 
 
-def _apple_scene(record: Any, name: str, given: FrameOptions) -> Scene | None:
-    """Other files have `rooms`, `transform` or `data` too, so each format is told by its elements' keys as well."""
-    if not isinstance(record, dict):
-        return None
-    if is_roomplan(record) and ("coreModel" in record or _lists_key(record, "identifier")):
-        return read_roomplan(record, name, given)
-    if is_arkitscenes(record) and _lists_key(record, "segments"):
-        return read_arkitscenes(record, name, given)
-    return None
-
-
-def _json_scenes(
-    source: str | None, name: str, records: Iterable[tuple[str, Any]], given: FrameOptions
-) -> Iterator[Scene]:
-    """The scenes of JSON values, each of which is a scene or else one object. A value in memory has no `source`."""
-    drafts: list[Draft] = []
-    objects: list[tuple[str, Any]] = []
-    for place, record in records:
-        with located(place) if source else nullcontext():
-            if scene := _apple_scene(record, name, given):
-                yield scene
-            elif objects or (not drafts and is_object(record)):
-                objects.append((place.removeprefix(f"{source}, "), record))
-            else:
-                drafts += json_drafts(place, name, record, given)
-    if objects:
-        with located(source) if source else nullcontext():
-            drafts += loose_drafts(source or name, name, objects, given)
-    yield from finish(source or name, drafts, given)
-
-
-def _read(path: Path, options: scans.ScanOptions) -> Iterator[Scene]:
-    suffix, given = path.suffix.lower(), options.frame
-    if is_scan(path):
-        yield scans.read_scan_scene(path, options)
-    elif path.is_dir():
-        if (path / BUILT_SCENES).exists():
-            yield from _read(path / BUILT_SCENES, options)
-        else:
-            folders = sorted({mesh.parent for mesh in path.glob("*/*_vh_clean_2.ply")}) or [path]
-            yield from (read_scannet(folder, given) for folder in folders)
-    elif not path.exists():
+def _read(path: Path, options: scans.ScanOptions) -> Iterable[Scene]:
+    if not path.exists():
         raise InputError(f"{path}: no such file")
-    elif suffix == ".usdz":
-        yield read_roomplan_usdz(path, given)
-    elif suffix in TABLES:
-        yield from read_box_table(path, given)
-    elif suffix == ".txt":
-        with open_text(path) as file:
-            is_layout = any(ENTITY.fullmatch(line) for line in itertools.islice(file, 200))
-        yield from [read_spatiallm(path, given)] if is_layout else read_box_table(path, given)
-    elif suffix in (".json", ".jsonl", ".ndjson", ""):
-        yield from _json_scenes(str(path), path.stem, json_records(path), given)
-    else:
-        raise InputError(f"{path}: a {suffix} file is not a scene; expected {SUPPORTED}")
+    found = format_of(path)
+    if found is None:
+        raise InputError(
+            f"{path}: a {path.suffix.lower()} file is not a scene; expected boxes ({format_names('boxes', 'scenes')})"
+            f" or points ({format_names('points')})"
+        )
+    if found.kind == "points":
+        return [scans.read_scan_scene(path, options)]
+    if found.kind == "boxes":
+        with reading(path, found):
+            records = [(f"{path}, {place}", item) for place, item in _numbered(found.read(path))]
+        return json_scenes(str(path), path.stem, records, options.frame)
+    scenes = found.read(path, options.frame)
+    return [scenes] if isinstance(scenes, Scene) else scenes
 
 
 def read_scenes(
     paths: PathLike | Iterable[PathLike],
     *,
+    up: str | None = None,
+    scale: float | None = None,
+    left_handed: bool = False,
+    bottom_centers: bool | None = None,
+    level: bool | None = None,
+    mesh_frame: bool = False,
     names: bool = True,
     labels: Iterable[str] | None = None,
     detector: scans.Detector | None = None,
-    **frame: Any,
 ) -> dict[str, Scene]:
-    """All the scenes in one or several files, by id.
+    """Read all the scenes in one or several files. What is left as None is worked out from each scene.
 
     Args:
+        paths: files or folders of boxes, points or RGB-D frames, in any registered format.
+        up: the file's axis that points up: `"z"`, `"y"`, `"-y"` and so on.
+        scale: the metres in one of its units.
+        left_handed: whether its axes are left-handed, as Unity's are.
+        bottom_centers: whether a box's position is the centre of its bottom face, as in mmdet3d.
+        level: whether to level boxes that stand on a slope.
+        mesh_frame: whether a ScanNet scan's answers are in the frame of its mesh, not the aligned one.
         names: whether to name the objects of a raw scan, which downloads an image-text model.
         labels: the names to choose among; by default, the catalogue's.
         detector: finds the objects in a point cloud, in place of the built-in proposer.
-        frame: the fields of `FrameOptions`, such as `up="y"` or `scale=0.001`.
+
+    Returns:
+        The scenes by id, in metres with z up. Their answers are in the files' own axes and units.
+
+    Raises:
+        InputError: if a file is bad, or its frame is in doubt. The message names the file, the row and the fix.
+
+    Example:
+        >>> import pathlib, quatrope
+        >>> rows = ["scene_id,label,x,y,z,dx,dy,dz", "study,desk,200,300,40,150,70,80", "hall,bench,0,0,25,120,40,50"]
+        >>> _ = pathlib.Path("rooms.csv").write_text("\\n".join(rows))
+        >>> scenes = quatrope.read_scenes("rooms.csv", up="z", scale=0.01)
+        >>> list(scenes), scenes["study"].objects[0].center
+        (['study', 'hall'], (2.0, 3.0, 0.4))
     """
-    options = scans.ScanOptions(FrameOptions(**frame), names, labels, detector)
+    frame = FrameOptions(up, scale, left_handed, bottom_centers, level, mesh_frame)
+    options = scans.ScanOptions(frame, names, labels, detector)
     scenes: dict[str, Scene] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         for number, scene in enumerate(_read(Path(path), options), 1):
@@ -122,7 +96,24 @@ def read_scenes(
 
 
 def read_scene(path: PathLike, scene_id: str | None = None, **options: Any) -> Scene:
-    """The one scene of a file, or the one with this id. `options` are those of `read_scenes`."""
+    """Read one scene.
+
+    Args:
+        path: a file or a folder of boxes, points or RGB-D frames, in any registered format.
+        scene_id: which scene, where the file has several.
+        options: the keywords of `read_scenes`, such as `up="y"` or `scale=0.001`.
+
+    Returns:
+        The scene, in metres with z up. Its answers are in the file's own axes and units.
+
+    Example:
+        >>> import pathlib, quatrope
+        >>> _ = pathlib.Path("study.csv").write_text("label,x,y,z,dx,dy,dz\\ndesk,2,3,0.4,1.5,0.7,0.8")
+        >>> scene = quatrope.read_scene("study.csv")
+        >>> scene.scene_id, scene.objects[0].label
+        ('study', 'desk')
+    """
+    scene_id = None if scene_id is None else composed(str(scene_id))
     scenes = read_scenes(path, **options)
     if scene_id is None and len(scenes) > 1:
         raise InputError(f"{path}: the file has {len(scenes)} scenes; pass --scene-id, such as {next(iter(scenes))}")
@@ -138,10 +129,10 @@ def to_scene(value: Any) -> Scene:
     if isinstance(value, str | os.PathLike):
         return read_scene(value)
     if isinstance(value, list | tuple) and value:
-        records = [(f"object {number}", item) for number, item in enumerate(value, 1)]
+        records = _numbered(value)
     else:
         records = [("scene", dict(value) if isinstance(value, Mapping) else value)]
-    scene, *others = _json_scenes(None, "scene", records, FrameOptions())
+    scene, *others = json_scenes(None, "scene", records, FrameOptions())
     if others:
         raise InputError(f"there are {len(others) + 1} scenes, such as {scene.scene_id!r}; pass one of them")
     return scene

@@ -63,6 +63,20 @@ def has_text_ids(rows: Iterable[dict[str, Any]]) -> bool:
 
 
 def load_queries(source: PathLike, split: str | None = None) -> "Dataset":
-    """Anything that `read_queries` reads, as a `datasets.Dataset` with `COLUMNS`."""
+    """Load queries as a `datasets.Dataset`, with the same columns whichever dataset they come from.
+
+    Args:
+        source: anything that `read_queries` reads.
+        split: of a built dataset. By default `test`, else `validation`.
+
+    Returns:
+        One row a query, with `COLUMNS`. What the source lacks is None. Ids are integers, or text if any of them is.
+
+    Example:
+        >>> import pathlib, quatrope
+        >>> _ = pathlib.Path("queries.csv").write_text("scene_id,text,target_id\\nstudy,the red chair,3")
+        >>> quatrope.load_queries("queries.csv")[0]["target_ids"]
+        [3]
+    """
     rows = [query_row(query) for query in read_queries(source, split)]
     return typed(rows, COLUMNS, has_text_ids(rows))

@@ -10,13 +10,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Strict
 
 from ..scenes import Query, Scene
 from ..scenes.formats.fields.cells import are_degrees, cell_id, is_blank, unpacked
 from ..scenes.formats.fields.columns import Columns, column_name, list_names
 from ..scenes.formats.tables import TABLES, table_rows
-from ..scenes.scene import ObjectId, to_id, to_number, to_record
+from ..scenes.validation import Integer, ObjectId, converter, to_id, to_number, to_record
 from ..utils.errors import InputError, located
 from ..utils.files import PathLike, json_records
 
@@ -45,25 +47,13 @@ _TRUTHS = {"true": True, "false": False}
 # In a table, these columns hold text, whatever it looks like.
 _TEXT_COLUMNS = frozenset((*ALIASES["scene_id"], *ALIASES["text"], "question_id", "situation", "stimulus_id"))
 
-
-def _integer(value: Any, name: str) -> int:
-    if isinstance(value, str) and re.fullmatch(r"\s*-?\d{1,18}([.,]0+)?\s*", value):
-        return int(re.split("[.,]", value)[0])
-    if not isinstance(number := to_id(value, name), int):
-        raise InputError(f"{name} must be an integer, not {value!r:.40}")
-    return number
-
-
-def _list(value: Any, name: str) -> list[Any]:
-    """A list, which a table writes as a Python literal."""
-    value = unpacked(value) if isinstance(value, str) else value
-    if not isinstance(value, list):
-        raise InputError(f"{name} must be a list, not {value!r:.40}")
-    return value
-
-
-def _integers(value: Any, name: str) -> list[int]:
-    return [_integer(each, name) for each in _list(value, name)]
+# A table writes a list as a Python literal, and a missing truth value as `None`.
+_LITERAL = BeforeValidator(lambda value: unpacked(value) if isinstance(value, str) else value)
+_NONE = BeforeValidator(lambda value: None if str(value).lower() == "none" else value)
+_integer = converter(Integer)
+_integers = converter(Annotated[list[Integer], Strict(), _LITERAL, "a list of integers"])
+_list = converter(Annotated[list[Any], Strict(), _LITERAL, "a list"])
+_boolean = converter(Annotated[bool | None, _NONE, "True or False"])
 
 
 def _id(value: Any, name: str) -> ObjectId:
@@ -80,13 +70,6 @@ def _ids(value: Any, name: str) -> list[ObjectId]:
             parts = [] if is_blank(value) else re.split(divider, re.sub(r"^[(\[](.*)[)\]]$", r"\1", value))
             value = [part for part in parts if part.strip()]
     return [_id(each, name) for each in (value if isinstance(value, list | tuple) else [value])]
-
-
-def _boolean(value: Any, name: str) -> bool | None:
-    words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "none": None}
-    if str(value).lower() not in words:
-        raise InputError(f"{name} must be True or False, not {value!r:.40}")
-    return words[str(value).lower()]
 
 
 def _referit(record: Row) -> Row:
@@ -351,7 +334,25 @@ def placed_queries(source: PathLike, split: str | None = None, prefer: str = "te
 
 
 def read_queries(source: PathLike, split: str | None = None) -> Iterator[Query]:
-    """Stream the queries of a file, a built dataset's folder or a Hub id. By default: test, else validation."""
+    """Stream the queries of a file or a dataset. A file's kind is told from its fields.
+
+    Args:
+        source: a JSON, JSON Lines or table file of queries, a published dataset's own file (ScanRefer, Nr3D, Sr3D,
+            Multi3DRefer, ScanQA, SQA3D, Chat-Scene), a built dataset's folder, or a Hub id.
+        split: of a built dataset. By default `test`, else `validation`.
+
+    Returns:
+        The queries, in the file's order.
+
+    Raises:
+        InputError: on reaching a bad row. The message names the file and the row.
+
+    Example:
+        >>> import pathlib, quatrope
+        >>> _ = pathlib.Path("queries.csv").write_text("scene_id,text,target_id\\nstudy,the red chair,3")
+        >>> [(query.text, query.target_ids) for query in quatrope.read_queries("queries.csv")]
+        [('the red chair', (3,))]
+    """
     return (query for _, query in placed_queries(source, split))
 
 

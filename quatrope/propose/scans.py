@@ -1,5 +1,7 @@
 """Scenes from raw scans: a file, points, or RGB-D frames. torch is imported only once there is work for it."""
 
+import hashlib
+import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
@@ -11,10 +13,11 @@ from ..scenes.arrays import instance_members, objects_from_members, picture_clou
 from ..scenes.boxes import robust_extent
 from ..scenes.catalog import normalize
 from ..scenes.formats.rgbd import scan_from_frames
-from ..scenes.formats.scans import read_scan
+from ..scenes.formats.scans import read_scan, scan_format
 from ..scenes.frames import Frame, FrameOptions, report_inferred
-from ..scenes.scan import Photo, Scan, check_point_count, to_array, to_rgb
-from ..scenes.scene import Cloud, ObjectId, Scene, SceneObject, to_label
+from ..scenes.scan import Photo, Scan, to_array, to_points, to_rgb
+from ..scenes.scene import Cloud, Scene, SceneObject
+from ..scenes.validation import ObjectId, to_label
 from ..utils.errors import InputError, located
 from .cache import cached_scene
 from .upright import find_frame
@@ -133,14 +136,18 @@ def read_scan_scene(path: Path, options: ScanOptions) -> Scene:
     named = path.resolve().parent if path.name.lower() == "transforms.json" else path
     scene_id = named.resolve().name if named.is_dir() else named.stem
 
+    # The cache knows the code of our own readers. That of a user's may change, so it is known by what it has read.
+    theirs = None if scan_format(path).is_built_in else read_scan(path)
+
     def make() -> Scene:
-        scan = read_scan(path)
+        scan = theirs or read_scan(path)
         with located(path):
             return scene_from_scan(scan, scene_id, options)
 
     if options.detector is not None:
         return make()
-    scene = cached_scene(path, (astuple(options.frame), options.names, options.vocabulary), make)
+    digest = theirs and hashlib.sha256(pickle.dumps(theirs)).hexdigest()
+    scene = cached_scene(path, (astuple(options.frame), options.names, options.vocabulary, digest), make)
     report_inferred(scene_id, scene.frame, options.frame)  # a scene from the cache has not been reported yet
     return replace(scene, scene_id=scene_id)
 
@@ -162,21 +169,32 @@ def scene_from_points(
     names: bool = True,
     vocabulary: Iterable[str] | None = None,
 ) -> Scene:
-    """A scene from `points` [P, 3]. Points that are not finite, which scanners write for a miss, are left out.
+    """Make a scene from a point cloud, with or without its instances.
 
     Args:
+        points: [P, 3]. Those that are not finite, which scanners write for a miss, are left out.
         instances: an id for each point [P], negative for none; or masks [N, P]. Without them, `detector` finds the
             objects, and by default that is the built-in proposer.
-        labels, ids, scores, features: one for each instance, in the order of the masks or of rising ids. `labels` may
-            instead map an id to its label.
-        up, scale, left_handed: as in `FrameOptions`.
-        names: whether to name the objects that have no label.
+        labels: one for each instance, in the order of the masks or of rising ids; or a map from an id to its label.
+        colors: [P, 3] RGB, from 0 to 1 or to 255.
+        ids, scores, features: one for each instance, in the same order as `labels`.
+        detector: takes a `Cloud`, and gives its `SceneObject`s.
+        scene_id: the id that the scene gets.
+        up, scale, left_handed: as for `read_scenes`.
+        names: whether to name the objects that have no label, which downloads an image-text model.
         vocabulary: the names to choose among. Without `instances`, `labels` means the same.
+
+    Returns:
+        The scene, in metres with z up. Its answers are in the points' own axes and units.
+
+    Example:
+        >>> import quatrope
+        >>> points = [[0, 0, 0], [2, 1, 0.8], [3, 0, 0], [3.5, 0.5, 0.9]]
+        >>> scene = quatrope.scene_from_points(points, [0, 0, 1, 1], ["desk", "chair"], up="z", scale=1)
+        >>> scene.objects[1].label, scene.objects[1].size
+        ('chair', (0.5, 0.5, 0.9))
     """
-    points = to_array(points, "points")
-    if points.ndim != 2 or points.shape[1] != 3:
-        raise InputError(f"points must have the shape [P, 3], not {list(points.shape)}")
-    check_point_count(len(points))
+    points = to_points(points)
     if instances is None and vocabulary is None and names and not isinstance(labels, Mapping):
         vocabulary = labels
     scan = Scan(points, None if colors is None else to_rgb(colors, len(points)))
@@ -205,10 +223,24 @@ def scene_from_frames(
         poses: F matrices [4, 4], camera to world in metres, with x right, y down and z ahead. A frame whose pose is
             None or not finite is skipped.
         intrinsics: one matrix [3, 3], or one for each frame, in pixels of the colours or of the depths.
-        names, labels, detector, frame: as for `read_scenes`.
+        scene_id: the id that the scene gets.
+        names, labels, detector: as for `read_scenes`.
+        frame: `up`, `scale` and `left_handed`, as for `read_scenes`.
 
     Returns:
         The scene. Its answers are in the poses' frame.
+
+    Example:
+        >>> import numpy as np, quatrope
+        >>> color, depth = np.full((120, 160, 3), 200, np.uint8), np.full((120, 160), 2.0)
+        >>> pose = np.diag([1.0, -1, -1, 1])  # looking down
+        >>> pose[2, 3] = 2
+        >>> def detector(cloud):  # leave it out to use the built-in proposer
+        ...     return [quatrope.SceneObject(0, cloud.points.mean(0), np.ptp(cloud.points, axis=0), "floor")]
+        >>> intrinsics = [[200, 0, 80], [0, 200, 60], [0, 0, 1]]
+        >>> scene = quatrope.scene_from_frames([color], [depth], [pose], intrinsics, detector=detector, up="z")
+        >>> scene.objects[0].label
+        'floor'
     """
     settings = ScanOptions(FrameOptions(**frame), names, labels, detector)
     return scene_from_scan(scan_from_frames(colors, depths, poses, intrinsics), scene_id, settings)

@@ -12,7 +12,8 @@ from .frame_inference import infer_frame
 from .frame_tilt import own_sizes
 from .frames import Frame, FrameOptions, report_inferred
 from .scan import to_array
-from .scene import Cloud, ObjectId, Scene, SceneObject, check_object_count
+from .scene import Cloud, Scene, SceneObject, check_object_count
+from .validation import ObjectId
 
 PICTURE_POINTS = 60_000
 
@@ -95,10 +96,17 @@ def scene_from_boxes(
     Args:
         boxes: [N, 6] a centre and a full size, or [N, 7] with a yaw in radians as well.
         labels, ids, colors, facings, scores, features: one for each box. Ids are by default the rows.
-        up, scale, left_handed, bottom_centers, level: as in `FrameOptions`. What is None is worked out.
+        scene_id: the id that the scene gets.
+        up, scale, left_handed, bottom_centers, level: as for `read_scenes`. What is None is worked out.
 
     Returns:
         The scene. Its answers are in the boxes' axes and units, and give true centres.
+
+    Example:
+        >>> import quatrope
+        >>> boxes = [[2, 3, 0.4, 1.5, 0.7, 0.8], [2, 2.3, 0.45, 0.5, 0.5, 0.9]]
+        >>> [item.label for item in quatrope.scene_from_boxes(boxes, ["desk", "chair"]).objects]
+        ['desk', 'chair']
     """
     boxes = to_array(boxes, "boxes")
     check_object_count(len(boxes) if boxes.ndim else 0)

@@ -2,6 +2,7 @@
 
 import math
 from enum import Enum
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -51,13 +52,20 @@ def own_sizes(enclosing: np.ndarray, yaws: np.ndarray, rotation: np.ndarray) -> 
 
 def _drops(sizes: np.ndarray, slopes: np.ndarray, convention: Convention) -> np.ndarray:
     """[T, N] how far under each box's position the floor is, measured along z, for floors of `slopes` [T, 2]."""
-    slopes = np.abs(slopes)
-    secant_squared = 1 + np.square(slopes).sum(axis=1, keepdims=True)
-    if convention is Convention.ENCLOSING:
-        # Exact for a lean about x or about y, and right to first order between them.
-        heights = (sizes[:, 2] - slopes @ sizes[:, :2].T).clip(0)
-        return heights * secant_squared / (2 - secant_squared).clip(0.5) / 2
-    return sizes[:, 2] * np.sqrt(secant_squared) / 2 * (convention is Convention.OWN_SIZE)
+    if convention is Convention.BOTTOM_CENTER:
+        return np.zeros((len(slopes), len(sizes)))
+    secant_squared = 1 + (np.square(slopes[:, :1]) + np.square(slopes[:, 1:]))
+    if convention is Convention.OWN_SIZE:
+        return sizes[:, 2] * (np.sqrt(secant_squared) / 2)
+    # Exact for a lean about x or about y, and right to first order between them.
+    heights = np.maximum(sizes[:, 2] - np.abs(slopes) @ sizes[:, :2].T, 0)
+    return heights * secant_squared / (2 * np.maximum(2 - secant_squared, 0.5))
+
+
+@cache
+def _draws(count: int) -> np.ndarray:
+    """[TRIALS, count] random numbers, the same for every scene."""
+    return np.random.default_rng(0).random((TRIALS, count))
 
 
 def find_tilt(boxes: BoxSample, up: int, conventions: list[Convention]) -> Tilt | None:
@@ -86,9 +94,9 @@ def find_tilt(boxes: BoxSample, up: int, conventions: list[Convention]) -> Tilt 
             count += THICK_FLOOR_GAIN * closeness(np.log(ratios), THICKNESS_SPREAD).mean(axis=1)
         return count
 
+    level_gaps = {convention: gaps(np.zeros((1, 3)), convention)[0] for convention in conventions}
     level_support = 0.0
-    for convention in conventions:
-        bottoms = gaps(np.zeros((1, 3)), convention)[0]
+    for bottoms in level_gaps.values():
         # Nothing is taken off for boxes under a level floor: they may be on a lower storey.
         carried = on_plane(bottoms[:, None] - bottoms) @ weights
         level_support = max(level_support, carried.max())
@@ -96,16 +104,17 @@ def find_tilt(boxes: BoxSample, up: int, conventions: list[Convention]) -> Tilt 
     if needed > total + THICK_FLOOR_GAIN * bool(len(floors)):
         return None
 
-    chances = np.random.default_rng(0).random((TRIALS, len(weights))) * grounded
-    triples = np.argsort(chances)[:, -3:]
+    triples = np.argsort(_draws(len(weights)) * grounded)[:, -3:]
     triples = triples[np.abs(np.linalg.det(places[triples])) > FLOOR_TOLERANCE]  # not on one line
     if not len(triples):
         return None
     solvers, found = np.linalg.inv(places[triples]), None
-    for convention in conventions:
+    trials = np.arange(len(triples))[:, None]
+    for convention, bottoms in level_gaps.items():
         planes = np.zeros((len(triples), 3))
-        for _ in range(2):  # where the bottoms are depends on the slope
-            planes += (solvers @ np.take_along_axis(gaps(planes, convention), triples, 1)[..., None])[..., 0]
+        for refining in (False, True):  # where the bottoms are depends on the slope
+            above = gaps(planes, convention)[trials, triples] if refining else bottoms[triples]
+            planes += (solvers @ above[..., None])[..., 0]
             planes[:, :2] = planes[:, :2].clip(-1, 1)
         plane = planes[None, support(planes, convention).argmax()]
         for _ in range(REFITS):

@@ -30,14 +30,20 @@ class Photo:
 
 @dataclass(frozen=True)
 class Scan:
-    """Points in the file's own axes and units.
+    """Points in the file's own axes and units, as a reader of points gives them.
 
-    Attributes:
+    Args:
         points: [P, 3], which may hold NaN for a miss.
         colors: [P, 3] uint8 sRGB, or None.
         instances: [P] an object id for each point, negative for none; or None.
         photos: the frames that the points were fused from.
         up: the axis that the format says points up, such as "y" for glTF; None where it says nothing.
+
+    Example:
+        >>> import numpy as np
+        >>> from quatrope.scenes import Scan
+        >>> Scan(np.zeros((100, 3)), up="y").up
+        'y'
     """
 
     points: np.ndarray
@@ -62,6 +68,15 @@ def to_array(values: Any, name: str) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be an array of numbers")
     return array
+
+
+def to_points(values: Any) -> np.ndarray:
+    """[P, 3] from anything that `to_array` takes."""
+    points = to_array(values, "points")
+    if points.ndim != 2 or points.shape[1] != 3:
+        raise InputError(f"points must have the shape [P, 3], not {list(points.shape)}")
+    check_point_count(len(points))
+    return points
 
 
 def to_rgb(colors: Any, count: int) -> np.ndarray:

@@ -3,177 +3,134 @@
 from __future__ import annotations
 
 import base64
-import math
 import re
-import unicodedata
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from numbers import Integral
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import AfterValidator, Field, PlainValidator
 
 from ..utils.errors import InputError, located
 from .frames import Frame
+from .validation import (
+    Id,
+    Label,
+    Number,
+    ObjectId,
+    Vector,
+    composed,
+    fields_converter,
+    numbers,
+    to_id,
+    to_label,
+    to_record,
+    to_vector,
+)
 
 MAX_OBJECTS = 4000
-MAX_LABEL_CHARACTERS = 200
 MAX_METRES = 1e8
 
-ObjectId = int | str
-Vector = tuple[float, ...]
 
-
-def to_number(value: Any, name: str) -> float:
-    try:
-        if isinstance(value, bool):
-            raise TypeError
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} must be a number, not {value!r:.40}") from None
-    if not math.isfinite(number):
-        raise InputError(f"{name} must be finite, not {number}")
-    return number
-
-
-def to_vector(value: Any, name: str, length: int | None = 3) -> Vector:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(value, list | tuple) or not value or length not in (None, len(value)):
-        raise InputError(f"{name} must be a list of {length or 'some'} numbers, not {value!r:.40}")
-    if all(type(number) is float for number in value) and math.isfinite(sum(value)):  # the usual case, and far quicker
-        return tuple(value)
-    return tuple([to_number(number, name) for number in value])
-
-
-def _to_features(value: Any, name: str) -> Sequence[float]:
+def _to_features(value: Any) -> Sequence[float]:
     """Kept as 4-byte floats: a lab's scenes hold hundreds of millions of them."""
     if isinstance(value, array):
         return value
-    numbers = (
-        value
-        if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "f"
-        else to_vector(value, name, None)
-    )
-    if not len(numbers) or not (np.abs(numbers) < 3e38).all():
-        raise InputError(f"{name} must be finite numbers")
-    return array("f", np.asarray(numbers, np.float32).tobytes())
-
-
-def to_label(value: Any, name: str) -> str:
-    if not isinstance(value, str) or len(value) > MAX_LABEL_CHARACTERS:
-        raise InputError(f"{name} must be text of at most {MAX_LABEL_CHARACTERS} characters: {value!r:.40}")
-    return unicodedata.normalize("NFC", value.strip())
-
-
-def _to_label_scores(value: Any) -> dict[str, float]:
-    """The likeliest first. A null, as a table of scenes has for a name that another object has, is left out."""
-    if not isinstance(value, Mapping):
-        raise InputError(f"label_scores must map names to probabilities, not {value!r:.40}")
-    scores = {
-        to_label(name, "a name in label_scores"): to_number(score, f"the label score of {name!r:.40}")
-        for name, score in value.items()
-        if score is not None
-    }
-    if not all(name and 0 <= score <= 1 for name, score in scores.items()):
-        raise InputError("label_scores must map names to probabilities from 0 to 1; divide counts by their sum")
-    return dict(sorted(scores.items(), key=lambda item: -item[1]))
+    if not (isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "f"):
+        value = to_vector(value, "features", None)
+    if not len(value) or not (np.abs(value) < 3e38).all():
+        raise ValueError
+    return array("f", np.asarray(value, np.float32).tobytes())
 
 
 def _to_appearance(value: Any) -> str:
     """An embedding's direction, as signed bytes in base64: a sixth the length of its numbers in JSON."""
     if not isinstance(value, str):
-        vector = np.array(_to_features(value, "appearance"))
+        vector = np.array(_to_features(value))
         value = base64.b64encode((vector * 127 / (np.abs(vector).max() or 1)).round().astype(np.int8)).decode()
-    try:
-        if not any(base64.b64decode(value, validate=True)):
-            raise ValueError
-    except ValueError:
-        raise InputError("appearance must be a list of numbers, or signed bytes in base64, and not all zero") from None
+    if not any(base64.b64decode(value, validate=True)):
+        raise ValueError
     return value
 
 
-def to_id(value: Any, name: str = "id") -> ObjectId:
-    if isinstance(value, str) and value.strip():
-        return value
-    if (isinstance(value, Integral) and not isinstance(value, bool)) or (
-        isinstance(value, float) and value.is_integer()
-    ):
-        return int(value)
-    raise InputError(f"{name} must be an integer or a non-empty string, not {value!r:.40}")
+def _likeliest_first(scores: Mapping[str, float | None]) -> dict[str, float] | None:
+    """A null, as a table of scenes has for a name that another object has, is left out."""
+    known = [(name, score) for name, score in scores.items() if score is not None]
+    return dict(sorted(known, key=lambda item: -item[1])) or None
 
 
-def to_record(value: Any, kind: str, required: Sequence[str]) -> dict[str, Any]:
-    """`value` as a dict with lower-case keys and no nulls, checked to hold the `required` keys."""
-    if not isinstance(value, Mapping):
-        raise InputError(f"{kind} must be an object with {', '.join(required)}, not {value!r:.40}")
-    record = {str(key).strip().lower(): item for key, item in value.items() if item is not None}
-    if missing := [key for key in required if key not in record]:
-        raise InputError(f"{kind} lacks {', '.join(missing)}")
-    return record
+Position = Annotated[Vector, numbers(3, ge=-MAX_METRES, le=MAX_METRES), f"a list of 3 numbers within {MAX_METRES:g} m"]
+Size = Annotated[Vector, numbers(3, ge=0, le=MAX_METRES), f"a list of 3 numbers within {MAX_METRES:g} m"]
+Color = Annotated[Vector, numbers(3, ge=0, le=255), "a list of 3 numbers from 0 to 255"]
+Features = Annotated[Sequence[float], PlainValidator(_to_features), "a list of finite numbers"]
+Appearance = Annotated[
+    str, PlainValidator(_to_appearance), "a list of numbers, or signed bytes in base64, and not all zero"
+]
+LabelScores = Annotated[
+    Mapping[Annotated[Label, Field(min_length=1)], Annotated[Number, Field(ge=0, le=1)] | None],
+    AfterValidator(_likeliest_first),
+    "a map from names to probabilities from 0 to 1 (divide counts by their sum)",
+]
 
 
 @dataclass(frozen=True)
 class SceneObject:
-    """One box. `size` is its full extent along its own axes, which `yaw` turns about z.
+    """One box, in metres and radians with z up. Numbers may be given as lists, arrays or tensors.
 
-    `facing` is the heading of its front. `color` is RGB from 0 to 255. `features` describes it in place of, or
-    beside, its label. `image_features` and `edge_features` (the vectors of its nearest neighbours, end to end) are
-    read by the Chat-Scene and 3DGraphLLM layouts only.
+    Args:
+        id: an integer or a string, unique in its scene.
+        center: [3] the middle of the box.
+        size: [3] its full extent along its own axes.
+        label: what it is, as free text.
+        color: [3] RGB from 0 to 255.
+        yaw: turns the box's axes about z.
+        facing: the heading of its front.
+        score: a detector's confidence that this is an object.
+        features: a vector that describes it in place of, or beside, its label.
+        image_features: its 2D features, which only the Chat-Scene and 3DGraphLLM layouts read.
+        edge_features: the vectors of the edges to its nearest neighbours, end to end, for the 3DGraphLLM layout.
+        label_scores: the probability of each name, where the label is a guess. The likeliest stands in for a missing
+            label.
+        appearance: an image embedding. It is kept as signed bytes in base64.
+        region: the room or zone that it is in.
 
-    `score` is a detector's confidence that this is an object. Where the label is a guess, `label_scores` has the
-    probability of each name, and the likeliest stands in for a missing label. `appearance` is an image embedding.
-    `region` is the room or zone that it is in.
+    Raises:
+        InputError: if a value has the wrong type, length or range. The message names the field.
+
+    Example:
+        >>> from quatrope import SceneObject
+        >>> desk = SceneObject(1, [2, 3, 0.4], [1.5, 0.7, 0.8], label_scores={"table": 0.3, "desk": 0.7})
+        >>> desk.label, desk.center
+        ('desk', (2.0, 3.0, 0.4))
     """
 
-    id: ObjectId
-    center: Vector
-    size: Vector
-    label: str | None = None
-    color: Vector | None = None
-    yaw: float | None = None
-    facing: float | None = None
-    score: float | None = None
-    features: Sequence[float] | None = None
-    image_features: Sequence[float] | None = None
-    edge_features: Sequence[float] | None = None
-    label_scores: Mapping[str, float] | None = field(default=None, hash=False)
-    appearance: str | None = field(default=None, repr=False)
-    region: str | None = None
+    id: Id
+    center: Position
+    size: Size
+    label: Label | None = None
+    color: Color | None = None
+    yaw: Number | None = None
+    facing: Number | None = None
+    score: Number | None = None
+    features: Features | None = None
+    image_features: Features | None = None
+    edge_features: Features | None = None
+    label_scores: LabelScores | None = field(default=None, hash=False)
+    appearance: Appearance | None = field(default=None, repr=False)
+    region: Label | None = None
 
     def __post_init__(self) -> None:
-        clean: dict[str, Any] = {
-            "id": to_id(self.id),
-            "center": to_vector(self.center, "center"),
-            "size": to_vector(self.size, "size"),
-        }
-        if min(clean["size"]) < 0:
-            raise InputError(f"size must not be negative, but is {list(clean['size'])}")
-        if max(map(abs, clean["center"] + clean["size"])) > MAX_METRES:
-            raise InputError(f"center and size must lie within {MAX_METRES:g} m")
-        for name in ("label", "region"):
-            if getattr(self, name) is not None:
-                clean[name] = to_label(getattr(self, name), name) or None
-        if self.label_scores is not None:
-            clean["label_scores"] = _to_label_scores(self.label_scores) or None
-            clean["label"] = clean.get("label") or next(iter(clean["label_scores"] or ()), None)
-        if self.appearance is not None:
-            clean["appearance"] = _to_appearance(self.appearance)
-        if self.color is not None:
-            clean["color"] = to_vector(self.color, "color")
-            if min(clean["color"]) < 0 or max(clean["color"]) > 255:
-                raise InputError(f"color must run from 0 to 255, but is {list(clean['color'])}")
-        for name in ("yaw", "facing", "score"):
-            if getattr(self, name) is not None:
-                clean[name] = to_number(getattr(self, name), name)
-        for name in ("features", "image_features", "edge_features"):
-            if getattr(self, name) is not None:
-                clean[name] = _to_features(getattr(self, name), name)
-        self.__dict__.update(clean)
+        _convert_fields(self)
+        if not self.label:
+            vars(self)["label"] = next(iter(self.label_scores or ()), None)
+        if self.region == "":
+            vars(self)["region"] = None
 
     @classmethod
     def from_dict(cls, value: Any) -> SceneObject:
+        """The object that `to_dict` wrote. Keys may be in any case, and other keys are ignored."""
         if type(value) is dict and OBJECT_FIELDS >= value.keys() >= {"id", "center", "size"}:  # nothing to tidy
             return cls(**value)
         record = to_record(value, "an object", ("id", "center", "size"))
@@ -187,6 +144,7 @@ class SceneObject:
         return vector / np.linalg.norm(vector)
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields that are set, as plain values for JSON."""
         record = {"id": self.id, "label": self.label} | vars(self)
         return {
             key: list(item) if isinstance(item, tuple | array) else item
@@ -196,11 +154,23 @@ class SceneObject:
 
 
 OBJECT_FIELDS = frozenset(item.name for item in fields(SceneObject))
+_convert_fields = fields_converter(SceneObject)
 
 
 @dataclass(frozen=True)
 class Cloud:
-    """Points [P, 3] in metres, with RGB colours [P, 3] from 0 to 255 where the scan has them."""
+    """A point cloud in metres with z up, as a `detector` is given it.
+
+    Args:
+        points: [P, 3].
+        colors: [P, 3] RGB from 0 to 255, where the scan has them.
+
+    Example:
+        >>> import numpy as np
+        >>> from quatrope import Cloud
+        >>> Cloud(np.zeros((100, 3))).points.shape
+        (100, 3)
+    """
 
     points: np.ndarray
     colors: np.ndarray | None = None
@@ -208,10 +178,26 @@ class Cloud:
 
 @dataclass(frozen=True)
 class Scene:
-    """A room. `frame` leads back to the axes and units of the file that it came from; `cloud` is for the picture.
+    """A room, as boxes in metres with z up.
 
-    `appearance_encoder` names the model that made the objects' `appearance`. With `keeps_frame`, as a scan's scene has,
-    `to_dict` holds the frame too, so that the saved scene answers in the scan's own axes and units.
+    Args:
+        scene_id: its name, by which queries refer to it. Accents are composed, so that either spelling matches.
+        objects: 1 to 4,000, with unique ids.
+        frame: leads back to the axes and units of the file that it came from.
+        cloud: the points that a picture shows.
+        appearance_encoder: the model that made the objects' `appearance`.
+        keeps_frame: whether `to_dict` holds the frame too, so that a saved scan answers in its own axes and units.
+
+    Raises:
+        InputError: if there are no objects or too many, or an id is repeated.
+
+    Example:
+        >>> from quatrope import Scene, SceneObject
+        >>> scene = Scene("study", [SceneObject("desk-1", (2, 3, 0.4), (1.5, 0.7, 0.8), "desk")])
+        >>> scene.objects[scene.row("desk-1")].label
+        'desk'
+        >>> Scene.from_dict(scene.to_dict()) == scene
+        True
     """
 
     scene_id: str
@@ -223,7 +209,7 @@ class Scene:
 
     def __post_init__(self) -> None:
         check_object_count(len(self.objects))
-        self.__dict__["objects"] = tuple(self.objects)
+        vars(self).update(scene_id=composed(str(self.scene_id)), objects=tuple(self.objects))
         if len(self._rows) < len(self.objects):
             repeated = next(item.id for row, item in enumerate(self.objects) if self._rows[str(item.id)] != row)
             raise InputError(f"the id {repeated!r} is repeated; ids must be unique within a scene")
@@ -244,6 +230,7 @@ class Scene:
 
     @classmethod
     def from_dict(cls, value: Any, default_id: str = "scene") -> Scene:
+        """The scene that `to_dict` wrote, called `default_id` if it has no id. `read_scene` takes other forms too."""
         record = to_record(value, "a scene", ("objects",))
         if not isinstance(record["objects"], list | tuple):
             raise InputError("objects must be a list")
@@ -261,6 +248,7 @@ class Scene:
         return cls(scene_id, objects, frame or Frame(), None, encoder or None, keeps_frame=frame is not None)
 
     def to_dict(self) -> dict[str, Any]:
+        """Scene JSON, as plain values."""
         record: dict[str, Any] = {"scene_id": self.scene_id}
         if self.appearance_encoder:
             record["appearance_encoder"] = self.appearance_encoder

@@ -14,7 +14,7 @@ from quatrope import InputError, Scene, read_scene, read_scenes
 from quatrope.reading import to_scene
 from quatrope.scenes.boxes import corners
 from quatrope.scenes.colors import COLORS
-from quatrope.scenes.formats.scans import is_scan
+from quatrope.scenes.formats.registry import format_of
 
 LABELS = ["desk", "chair", "sofa", "cabinet", "bed"]
 CENTERS = np.array([[2.3, 3.6, 0.38], [1, 3.5, 0.45], [3.8, 0.5, 0.42], [0.4, 1.2, 0.9], [5.2, 2.5, 0.3]])
@@ -413,8 +413,8 @@ def test_a_workbook(tmp_path):
 
 
 def test_a_long_table_of_boxes_is_not_a_cloud(table):
-    assert not is_scan(table("x,y,z,obb_xlength,obb_ylength,obb_zlength", np.tile(BOXES, (40, 1))))
-    assert not is_scan(table("x,y,z,size", np.tile(CENTERS, (40, 1)), ["1 x 1 x 1"] * 200))
+    assert format_of(table("x,y,z,obb_xlength,obb_ylength,obb_zlength", np.tile(BOXES, (40, 1)))).kind == "scenes"
+    assert format_of(table("x,y,z,size", np.tile(CENTERS, (40, 1)), ["1 x 1 x 1"] * 200)).kind == "scenes"
 
 
 def test_real_tables_and_maps(shared):

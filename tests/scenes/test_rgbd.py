@@ -9,8 +9,9 @@ from scipy.spatial import cKDTree
 
 from quatrope import InputError
 from quatrope.scenes.formats import rgbd
+from quatrope.scenes.formats.registry import format_of
 from quatrope.scenes.formats.rgbd import scan_from_frames
-from quatrope.scenes.formats.scans import is_scan, read_scan, scan_files
+from quatrope.scenes.formats.scans import read_scan, scan_files
 
 NAMES = (2, 10, 30)
 
@@ -161,7 +162,7 @@ def test_scannets_export(scannet):
     scan = read_scan(scannet)
     assert_is_the_room(scan)
     np.testing.assert_allclose([photo.pose for photo in scan.photos], POSES)
-    assert is_scan(scannet) and sorted(scan_files(scannet)) == sorted(scannet.glob("*/[!.]*"))
+    assert format_of(scannet).kind == "points" and sorted(scan_files(scannet)) == sorted(scannet.glob("*/[!.]*"))
 
 
 def test_shrunk_images_with_the_sensors_intrinsics(scannet):
@@ -183,7 +184,7 @@ def test_incomplete_frames_are_skipped_and_counted(scannet, caplog, cell):
 )
 def test_a_missing_folder(scannet, kind, message):
     shutil.rmtree(scannet / kind)
-    assert is_scan(scannet)
+    assert format_of(scannet).kind == "points"
     with pytest.raises(InputError, match=f"export .*{message}"):
         read_scan(scannet)
 
@@ -198,7 +199,7 @@ def test_a_damaged_frame_is_named(scannet, name):
 def test_nerfstudio(scannet):
     path = write_transforms(scannet)
     shutil.rmtree(scannet / "pose")
-    assert is_scan(path) and len(scan_files(path)) == 7 and scan_files(scannet) == scan_files(path)
+    assert format_of(path).kind == "points" and len(scan_files(path)) == 7 and scan_files(scannet) == scan_files(path)
     scan = read_scan(scannet)
     assert_is_the_room(scan)
     np.testing.assert_allclose(scan.photos[0].intrinsics, intrinsics(320))

@@ -12,7 +12,8 @@ from pypcd4 import Encoding, PointCloud
 from scipy.spatial import cKDTree
 
 from quatrope import InputError
-from quatrope.scenes.formats.scans import is_scan, read_scan, scan_files
+from quatrope.scenes.formats.registry import format_of
+from quatrope.scenes.formats.scans import read_scan, scan_files
 from quatrope.scenes.scan import to_rgb
 
 RNG = np.random.default_rng(0)
@@ -140,7 +141,7 @@ def color_near(scan, point):
 
 
 def assert_is_the_cloud(path, colors=COLORS):
-    assert is_scan(path)
+    assert format_of(path).kind == "points"
     scan = read_scan(path)
     np.testing.assert_allclose(scan.points, POINTS, atol=1e-5)
     np.testing.assert_array_equal(scan.colors, colors)
@@ -376,7 +377,8 @@ def test_a_table_with_ids_and_labels(tmp_path):
 )
 def test_boxes_and_layouts_are_not_scans(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
-    assert not any(map(is_scan, [tmp_path / "a.txt", tmp_path, tmp_path / "lost.csv", tmp_path / "room.json"]))
+    paths = [tmp_path / "a.txt", tmp_path, tmp_path / "lost.csv", tmp_path / "room.json"]
+    assert {format_of(path).kind for path in paths} == {"scenes"}
 
 
 @pytest.mark.parametrize(
@@ -388,7 +390,7 @@ def test_boxes_and_layouts_are_not_scans(tmp_path, text):
         ("a.obj", b"v 0 0 0\nf 1 2 3", "damaged"),
         ("a.pcd", b"hello", "not a PCD"),
         ("a.xyz", b"1 2 3\n\n4 5\n7 8 9\n", "line 3 is not a whole row"),
-        ("a.csv", b"x,y,z\nn/a,2,3\n4,5,6\n", "line 2 is not a whole row"),
+        ("a.xyz", b"x,y,z\nn/a,2,3\n4,5,6\n", "line 2 is not a whole row"),
         ("a.xyz", b"nan nan nan\n", "no points"),
         ("a.xyz", "1 2 3".encode("utf-16"), "UTF-8"),
         ("a.pts", b"5\n1 2 3\n", "cut off after 1 of its 5"),
@@ -444,4 +446,5 @@ def test_real_files(shared):
     mesh = read_scan(shared / "scans/clouds/scene0146_00.glb")
     cloud = read_scan(shared / "scannet/clouds/dev/scene0146_00.ply")
     np.testing.assert_allclose(np.median(mesh.colors, axis=0), np.median(cloud.colors, axis=0), atol=8)
-    assert not any(map(is_scan, [*shared.glob("scans/tables/*"), *shared.glob("scans/spatiallm/*")]))
+    paths = [*shared.glob("scans/tables/*"), *shared.glob("scans/spatiallm/*")]
+    assert {format_of(path).kind for path in paths} == {"scenes"}

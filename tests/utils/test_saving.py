@@ -172,19 +172,3 @@ def test_the_bundled_weights_are_small_and_free_of_any_dataset():
     configs = [json.loads(path.read_text()) for path in quatrope.BUNDLED.rglob("config.json")]
     expected = [["generated rooms and sentences"]] * 3 + [["generated rooms, scanned virtually"]]
     assert sorted(config["trained_on"] for config in configs) == expected
-
-
-def test_a_model_of_format_1_opens_whole_and_is_saved_again_in_todays(selector, room, tmp_path):
-    old, new = tmp_path / "old", tmp_path / "new"
-    selector.save_pretrained(old)
-    quatrope.GVerifierModel.from_pretrained(quatrope.BUNDLED / "verifier").save_pretrained(old / "verifier")
-    expected = quatrope.pipeline(old)(scene=room, text="the lamp on the desk")
-    for name, added in (("config.json", {"igre_layers"}), ("verifier/config.json", {"denoiser", "reranker"})):
-        saved = {key: value for key, value in json.loads((old / name).read_text()).items() if key not in added}
-        (old / name).write_text(json.dumps(saved | {"format_version": 1}))
-    pipe = quatrope.pipeline(old)
-    assert pipe(scene=room, text="the lamp on the desk") == expected
-    pipe.save_pretrained(new)
-    for part in (".", "verifier"):
-        assert json.loads((new / part / "config.json").read_text())["format_version"] == 3
-        torch.testing.assert_close(*(load_file(each / part / "model.safetensors") for each in (old, new)))

@@ -9,7 +9,8 @@ import numpy as np
 from ...utils.errors import InputError
 from ..catalog import is_known, singular
 from ..frames import UP_AXES, FrameOptions
-from ..scene import OBJECT_FIELDS, Scene, to_label, to_vector
+from ..scene import OBJECT_FIELDS, Scene
+from ..validation import to_label, to_vector
 from .box_table import has_box
 from .fields.box_fields import EXPECTED
 from .fields.cells import METRES, UNITS

@@ -11,7 +11,8 @@ from ..scene import Scene
 from .fields.box_fields import EXPECTED, box_form
 from .fields.columns import flatten, header_of
 from .fields.records import Conventions, Entry, drafts_of, finish
-from .tables import table_rows
+from .registry import register_format
+from .tables import TABLES, table_rows
 
 
 def has_box(record: Mapping[Any, Any]) -> bool:
@@ -19,6 +20,7 @@ def has_box(record: Mapping[Any, Any]) -> bool:
     return box_form(header_of(tuple(flatten(record)))) is not None
 
 
+@register_format("CSV or workbook of boxes", *TABLES, ".txt", kind="scenes")
 def read_box_table(path: PathLike, given: FrameOptions) -> Iterator[Scene]:
     """The scenes of a delimited text or a workbook."""
     entries = [Entry(place, cells) for place, cells in table_rows(path, has_box, f"columns for {EXPECTED}")]

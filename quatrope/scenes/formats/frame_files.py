@@ -13,6 +13,7 @@ import numpy as np
 from ...utils.errors import InputError, located
 from ..scan import Scan, to_array
 from .point_fields import decoding
+from .registry import FOLDER, register_format
 from .rgbd import (
     MAX_MEDIAN_DEPTH,
     Capture,
@@ -193,6 +194,7 @@ def frame_files(path: Path) -> list[Path]:
     return [*_intrinsics_files(path).values(), *(file for kind in SUFFIXES for file in _listing(path, kind).values())]
 
 
+@register_format("list of RGB-D frames", ".json", FOLDER, kind="points", recognizes=is_frames, linked_files=frame_files)
 def read_frames(path: Path) -> Scan:
     """A `transforms.json`, a folder with one, or a folder in ScanNet's layout."""
     file = _transforms_file(path)

@@ -20,6 +20,7 @@ from ...utils.errors import InputError, located
 from ..scan import Scan, check_point_count, to_rgb
 from .mesh import Mesh, sample_meshes
 from .point_fields import decoding, field_name, ids_of, object_ids
+from .registry import register_format
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -88,6 +89,7 @@ def obj_files(path: Path) -> list[Path]:
     return [file for links in _obj_links(path) for file in links.values()]
 
 
+@register_format("OBJ", ".obj", kind="points", linked_files=obj_files)
 def read_obj(path: Path) -> Scan:
     """Colours come from the texture, or else from the vertices, or else from the material."""
     from trimesh.exchange.obj import load_obj
@@ -196,6 +198,7 @@ def _with_object_ids(meshes: list[Mesh]) -> list[Mesh]:
     ]
 
 
+@register_format("glTF", ".glb", ".gltf", kind="points", linked_files=gltf_files)
 def read_gltf(path: Path) -> Scan:
     """A GLB or glTF file, with each node in its place."""
     from trimesh.exchange.gltf import load_glb, load_gltf

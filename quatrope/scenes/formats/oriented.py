@@ -11,7 +11,9 @@ import numpy as np
 from ...utils.errors import InputError, located
 from ..catalog import normalize
 from ..frames import Frame, FrameOptions
-from ..scene import ObjectId, Scene, SceneObject, check_object_count, to_number, to_record, to_vector
+from ..scene import Scene, SceneObject, check_object_count
+from ..validation import ObjectId, to_number, to_record, to_vector
+from .fields.turns import upright_of_rotations
 from .sections import Element, Section, assign_regions, merge_sections
 
 ROOMPLAN_SURFACES = ("door", "window", "opening", "wall", "floor")
@@ -28,16 +30,13 @@ _SHARPER = {
 }
 
 
-def _upright(size: np.ndarray, axes: np.ndarray) -> dict[str, Any]:
-    """The size and yaw of the upright box around one whose axes are the rows of `axes` [3, 3]."""
+def _size_and_yaw(size: np.ndarray, axes: np.ndarray) -> dict[str, Any]:
+    """The fields of the upright box around one whose axes, with z up, are the rows of `axes` [3, 3]."""
     lengths = np.linalg.norm(axes, axis=1, keepdims=True)
     if lengths.min() < 1e-6 or size.min() < 0:
         raise InputError("its size is negative" if size.min() < 0 else "one of its axes has no length")
-    axes = axes / lengths
-    level = axes[0] if abs(axes[0, 2]) < 0.7 else axes[1]
-    yaw = math.atan2(level[1], level[0])
-    own = np.array([[math.cos(yaw), math.sin(yaw), 0], [-math.sin(yaw), math.cos(yaw), 0], [0, 0, 1]])
-    return {"size": (np.abs(own @ axes.T) @ size).round(6), "yaw": yaw}
+    sizes, yaws = upright_of_rotations(size[None], (axes / lengths).T[None], "z", height_last=True)
+    return {"size": sizes[0].round(6), "yaw": yaws[0]}  # Apple's numbers are float32
 
 
 def oriented_frame(given: FrameOptions, stated_up: str, stated_scale: float = 1.0) -> Frame:
@@ -89,7 +88,7 @@ def roomplan_box(
         label=label,
         center=tuple(frame.points_from_file(pose[3])),
         facing=math.atan2(axes[2, 1], axes[2, 0]) if has_front else None,
-        **_upright(dimensions * frame.scale, axes),
+        **_size_and_yaw(dimensions * frame.scale, axes),
     )
 
 
@@ -209,6 +208,6 @@ def read_arkitscenes(record: dict[str, Any], scene_id: str, given: FrameOptions)
             center = tuple(frame.points_from_file(to_vector(box["centroid"], "centroid")))
             size = np.array(to_vector(box["axeslengths"], "axesLengths")) * frame.scale
             objects.append(
-                SceneObject(id=entry["uid"], label=entry.get("label"), center=center, **_upright(size, axes))
+                SceneObject(id=entry["uid"], label=entry.get("label"), center=center, **_size_and_yaw(size, axes))
             )
     return Scene(scene_id.removesuffix("_3dod_annotation"), objects, frame, keeps_frame=frame.left_handed)

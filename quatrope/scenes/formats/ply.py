@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ from ...utils.files import PathLike, json_records, open_text
 from ..arrays import instance_members, objects_from_members, picture_cloud
 from ..frames import FrameOptions
 from ..scan import MAX_POINTS, Scan
-from ..scene import Cloud, Scene, to_record, to_vector
+from ..scene import Cloud, Scene
+from ..validation import to_record, to_vector
 from .mesh import Mesh, sample_meshes, split_by_face_ids
 from .mesh_files import linked_file, open_texture
 from .point_fields import Fields, by_name, colors_of, ids_of, object_ids, points_of, scan_from_fields
+from .registry import FOLDER, register_format
 from .splats import read_compressed_splat, read_splat
 
 UV_FIELDS = (("s", "t"), ("u", "v"), ("textureu", "texturev"))
@@ -84,6 +87,7 @@ def _textured(mesh: Mesh, vertex: Fields, face: Fields, textures: list[Path]) ->
     ]
 
 
+@register_format("PLY", ".ply", kind="points", linked_files=ply_files)
 def read_ply_scan(path: Path) -> Scan:
     """A cloud, a mesh or a Gaussian splat."""
     data = _elements(path)
@@ -165,3 +169,10 @@ def read_scannet(folder: Path, given: FrameOptions) -> Scene:
         cloud = Cloud(points[finite], None if colors is None else colors[finite])
         objects = objects_from_members(cloud, instance_members(masks[masks.any(axis=1)], finite), labels, ids)
         return Scene(scan, objects, frame, picture_cloud(cloud), keeps_frame=True)
+
+
+@register_format("ScanNet scan folder", FOLDER, kind="scenes")
+def read_scannet_folders(path: Path, given: FrameOptions) -> Iterator[Scene]:
+    """One scan's folder, or a folder of them."""
+    for folder in sorted({mesh.parent for mesh in path.glob("*/*_vh_clean_2.ply")}) or [path]:
+        yield read_scannet(folder, given)

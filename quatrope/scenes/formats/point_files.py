@@ -10,6 +10,7 @@ from ...utils.errors import InputError
 from ..scan import Scan, check_point_count
 from .point_fields import by_name, field_name, scan_from_fields
 from .point_table import scan_from_columns
+from .registry import register_format
 
 
 def _check_whole(found: int, stated: int) -> None:
@@ -24,6 +25,7 @@ def _unpack_rgb(packed: np.ndarray) -> np.ndarray:
     return (packed.astype(np.int64).clip(max=2**32 - 1) >> np.array([[16], [8], [0]])).astype(np.uint8)
 
 
+@register_format("PCD", ".pcd", kind="points")
 def read_pcd(path: Path) -> Scan:
     """Text, binary or compressed."""
     from pypcd4 import Encoding, MetaData, PointCloud
@@ -50,6 +52,7 @@ def read_pcd(path: Path) -> Scan:
     return scan_from_fields(fields)
 
 
+@register_format("LAS", ".las", ".laz", kind="points")
 def read_las(path: Path) -> Scan:
     """LAS or LAZ. Points stay float64: in float32, map coordinates are only good to half a metre."""
     import laspy
@@ -68,6 +71,7 @@ def read_las(path: Path) -> Scan:
     return scan_from_fields({field_name(name): np.asarray(cloud[name]) for name in sorted(names)})
 
 
+@register_format("NPY", ".npy", kind="points")
 def read_npy(path: Path) -> Scan:
     """An array [P, 3 or more], or a structured one."""
     with open(path, "rb") as file:
@@ -84,8 +88,9 @@ def read_npy(path: Path) -> Scan:
     return scan_from_columns(np.array(array))
 
 
+@register_format("NPY", ".bin", kind="points")
 def refuse_bin(path: Path) -> Scan:
-    """Four, five and six floats a point are all in use, and the bytes do not say which."""
+    """Four, five and six floats a point are all in use, and the bytes do not say which. So it has to become an NPY."""
     raise InputError(
         "a .bin file does not say what its columns are; convert it with"
         f" numpy.save('points.npy', numpy.fromfile({path.name!r}, 'float32').reshape(-1, 6)),"

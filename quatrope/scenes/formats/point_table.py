@@ -15,6 +15,7 @@ from .box_table import has_box
 from .fields.box_fields import is_size_name
 from .fields.columns import column_name
 from .point_fields import COLOR_FIELDS, INSTANCE_FIELDS, field_name, scan_from_fields
+from .registry import register_format
 from .tables import HEADER_WITHIN, SUMMARIES, find_header
 
 logger = logging.getLogger(__name__)
@@ -117,6 +118,8 @@ def scan_from_columns(table: np.ndarray, color_start: int | None = None) -> Scan
     return scan_from_fields(fields)
 
 
+@register_format("table of points", ".xyz", ".xyzrgb", ".xyzn", ".pts", ".asc", kind="points")
+@register_format("table of points", ".txt", ".csv", ".tsv", kind="points", recognizes=is_point_table)
 def read_point_table(path: Path) -> Scan:
     """Columns go by the header where there is one, and else by their values."""
     opening = list(itertools.islice(_lines(path), HEADER_WITHIN))

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..boxes import heading, turn
 from ..catalog import normalize
-from ..scene import SceneObject, Vector
+from ..scene import SceneObject
+from ..validation import Vector
 
 # All in metres.
 _MIN_STOREY_HEIGHT = 1.5  # floors that are closer in height are split levels of one storey

@@ -1,5 +1,6 @@
 """SpatialLM's layout text: one wall, door, window or box a line."""
 
+import itertools
 import math
 import re
 from pathlib import Path
@@ -11,7 +12,10 @@ from ...utils.files import PathLike, open_text
 from ..arrays import settle_boxes
 from ..boxes import turn
 from ..frames import FrameOptions
-from ..scene import Scene, SceneObject, to_number
+from ..scene import Scene, SceneObject
+from ..validation import to_number
+from .point_table import is_point_table
+from .registry import register_format
 
 ENTITY = re.compile(r"\s*(\w+)\s*=\s*(wall|door|window|bbox)\s*\((.*)\)[\s,;]*", re.IGNORECASE)
 BEGUN = re.compile(r"\s*(wall|door|window|bbox)_\d*|.*=\s*\w+\s*\(", re.IGNORECASE)
@@ -40,6 +44,14 @@ def _opening(name: str, kind: str, named_wall: str, numbers: list[float], walls:
     return SceneObject(name, tuple(numbers[:3]), (numbers[3], wall.size[1], numbers[4]), kind, yaw=wall.yaw)
 
 
+def is_layout(path: Path) -> bool:
+    if is_point_table(path):  # which may be too large to decode whole
+        return False
+    with open_text(path) as file:
+        return any(ENTITY.fullmatch(line) for line in itertools.islice(file, 200))
+
+
+@register_format("SpatialLM text", ".txt", kind="scenes", recognizes=is_layout)
 def read_spatiallm(path: PathLike, given: FrameOptions) -> Scene:
     entities = []
     with open_text(path) as file:

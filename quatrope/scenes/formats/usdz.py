@@ -16,8 +16,10 @@ import numpy as np
 from ...utils.errors import InputError, located
 from ..boxes import bounding_box, corners
 from ..frames import Frame, FrameOptions
-from ..scene import Scene, to_vector
+from ..scene import Scene
+from ..validation import to_vector
 from .oriented import ROOMPLAN_LISTS, ROOMPLAN_SURFACES, oriented_frame, roomplan_box, roomplan_scene
+from .registry import register_format
 from .sections import Element, Section
 from .usd_archive import open_stage
 
@@ -153,6 +155,7 @@ def _stage_frame(stage: Any, given: FrameOptions) -> Frame:
     return oriented_frame(given, UsdGeom.GetStageUpAxis(stage).lower(), scale)
 
 
+@register_format("RoomPlan USDZ", ".usdz", kind="scenes")
 def read_roomplan_usdz(path: Path, given: FrameOptions) -> Scene:
     """Read a room or a structure that RoomPlan exported as USDZ, in its parametric, mesh or model form.
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ....utils.errors import InputError
 from ...colors import COLOR_WORDS, COLORS
-from ...scene import Vector, to_number
+from ...validation import Vector, to_number
 
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
 RADIANS = {"rad": 1.0, "deg": math.pi / 180}

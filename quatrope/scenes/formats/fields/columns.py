@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ....utils.errors import InputError, located
-from ...scene import to_number
+from ...validation import to_number
 from .cells import METRES, UNITS, Notation, is_blank, split_unit, unpacked
 
 # Words of a prefix that do not change whose field it is.

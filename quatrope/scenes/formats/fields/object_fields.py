@@ -9,7 +9,7 @@ import numpy as np
 
 from ....utils.errors import located
 from ...catalog import UNNAMED, is_known, normalize
-from ...scene import to_number
+from ...validation import to_number
 from .cells import cell_id, full_range_colors, is_blank, named_color
 from .columns import VECTORS, VOTES, Columns, list_names, name_parts
 
