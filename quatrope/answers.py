@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .relations import describe
 from .scenes.scene import Scene
 
 SURE_NAME = 0.6
@@ -51,6 +52,11 @@ def make_answer(
     relations: Sequence[dict[str, Any]] = (),
     reason: str | None = None,
     tie_break: np.ndarray | None = None,
+    *,
+    status: str | None = None,
+    alternatives: Sequence[int] = (),
+    question: str | None = None,
+    destination: dict[str, Any] | None = None,
 ) -> Answer:
     """`scores` [N] run from 0 to 1. `chosen` are rows, by default the best one. Boxes go back to the file's frame.
 
@@ -70,6 +76,10 @@ def make_answer(
         candidates.append({"id": item.id, "label": item.label, **box, "score": float(scores[row])})
     answer = Answer(
         object_ids=[scene.objects[row].id for row in (order[:1] if chosen is None else chosen)],
+        status=status or ("absent" if reason else "ambiguous" if alternatives else "found"),
+        alternatives=[scene.objects[row].id for row in alternatives],
+        question=question,
+        destination=destination,
         candidates=candidates,
         relations=list(relations),
         reason=reason,
@@ -90,26 +100,34 @@ def explain(scene: Scene, answer: dict[str, Any]) -> str:
         return f"{scene.objects[scene.row(object_id)].label or 'object'} (id {object_id})"
 
     if not answer["object_ids"]:
-        lines = [f"Nothing fits: {answer['reason']}."]
+        lines = [f"{'Not understood' if answer['status'] == 'not_understood' else 'Nothing fits'}: {answer['reason']}."]
     else:
-        best = answer["candidates"][0]
+        best = next(each for each in answer["candidates"] if each["id"] in answer["object_ids"])
         where = ", ".join(f"{value:.2f}" for value in best["center"])
         lines = [f"The {named(best['id'])} at ({where}), with a score of {best['score']:.2f}."]
         guesses = list((scene.objects[scene.row(best["id"])].label_scores or {}).items())
         if guesses and guesses[0][1] < SURE_NAME:
             lines.append(f"Its name is a guess: {', '.join(f'{name} {score:.2f}' for name, score in guesses[:3])}.")
-        if others := answer["object_ids"][1:]:
+        if others := [each for each in answer["object_ids"] if each != best["id"]]:
             lines.append(f"Also: {', '.join(map(named, others))}.")
         for relation in answer["relations"]:
             anchors = f" (id {' and '.join(map(str, relation['anchor_ids']))})" if relation["anchor_ids"] else ""
             if relation["score"] is None:
-                lines.append(f"Not checked, as no such anchor was found: {relation['text']}.")
+                lines.append(f"Not checked, as its anchor was not found: {relation['text']}.")
             else:
                 subject = "It" if relation["subject_id"] == best["id"] else f"The {named(relation['subject_id'])}"
                 verb = "is" if relation["score"] >= 0.15 else "may not be"
                 lines.append(f"{subject} {verb} {relation['text']}{anchors}: {relation['score']:.2f}.")
         if not answer["relations"]:
             lines.append("No relation was verified.")
+        if goal := answer["destination"]:
+            places = (
+                " and ".join(f"the {named(each)}" for each in goal["object_ids"])
+                or "a place that is not among the objects"
+            )
+            lines.append(f"Destination: {describe(goal['relation'], True)} {places}.")
+        if answer["alternatives"]:
+            lines.append(f"As fitting: {', '.join(map(named, answer['alternatives']))}. {answer['question']}")
     if not any(item.label and item.label not in ("floor", "wall", "ceiling") for item in scene.objects):
         lines.append("These objects have no labels, so only their size, colour and position can be asked about.")
     return "\n".join(lines)

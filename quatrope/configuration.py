@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import copy
 import importlib
-from dataclasses import field
+from dataclasses import field, fields
 from numbers import Real
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from .relations import PAIR_RELATIONS
+from .relations import ROSE_RELATIONS
 from .utils.errors import InputError
+from .verify.weights import GUESSED_ROOM, ScoringWeights
 
 FORMAT_VERSION = 3
 # Format 2 has other names for the parts of a verifier.
@@ -184,11 +185,12 @@ class GVerifierConfig(VersionedConfig):
         num_candidates: how many of a selector's candidates, and how many anchors, are checked.
         score_temperature: divides the fused score, to calibrate it.
         denoiser, reranker: the arguments of these parts, where the verifier has them. Training sets them.
+        scoring: the fields of `ScoringWeights`. `guessed_scoring` has those that differ among guessed names.
     """
 
     model_type = "gverifier"
 
-    relations: list[str] = field(default_factory=lambda: list(PAIR_RELATIONS))
+    relations: list[str] = field(default_factory=lambda: list(ROSE_RELATIONS))
     hidden_size: int = 128
     fusion: str = "mlp"
     geometry: str = "separate"
@@ -202,6 +204,8 @@ class GVerifierConfig(VersionedConfig):
     score_temperature: float = 0.6
     denoiser: dict[str, Any] | None = None
     reranker: dict[str, Any] | None = None
+    scoring: dict[str, Any] = field(default_factory=dict)
+    guessed_scoring: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self, **kwargs: Any) -> None:
         for old, new in RENAMED_PARTS.items():
@@ -209,8 +213,19 @@ class GVerifierConfig(VersionedConfig):
         check_choice("fusion", self.fusion, ("mlp", "sum"))
         check_choice("geometry", self.geometry, ("separate", "printed", "none"))
         check_alpha(self.alpha)
+        if unknown := {*self.scoring, *self.guessed_scoring} - {each.name for each in fields(ScoringWeights)}:
+            raise InputError(f"the verifier has no weight named {min(unknown)}")
+        # All are saved, so that a saved verifier does not change when a default does.
+        self.scoring, self.guessed_scoring = vars(ScoringWeights()) | self.scoring, GUESSED_ROOM | self.guessed_scoring
         importlib.import_module(".modeling_gverifier", __package__)
         super().__post_init__(**kwargs)
+
+    def scoring_weights(self, guessed: bool = False) -> ScoringWeights:
+        """The weights for a room whose names are true or, with `guessed`, mostly a model's."""
+        return ScoringWeights(**self.scoring | (self.guessed_scoring if guessed else {}))
+
+    def to_diff_dict(self) -> dict[str, Any]:
+        return super().to_diff_dict() | {"scoring": self.scoring, "guessed_scoring": self.guessed_scoring}
 
 
 for _config in (QuatRoPEConfig, GVerifierConfig):

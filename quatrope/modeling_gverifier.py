@@ -27,8 +27,8 @@ from .scenes.canonical import CanonicalScene
 from .scenes.pairs import Pairs
 from .utils.hub import Source
 from .utils.saving import SavedModel, read_weights
-from .verify.constraints import RelationScorer
 from .verify.denoiser import LabelDenoiser
+from .verify.evidence import RelationScorer
 from .verify.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
 from .verify.reranker import ResidualReranker
 from .verify.scores import SelectorScores
@@ -214,6 +214,7 @@ class GVerifierModel(SavedModel):
         *,
         viewpoint: Any = None,
         alpha: float | None = None,
+        previous: Any = None,
         parser: Callable[[str], Parse] | None = None,
     ) -> Answer:
         """Re-rank any model's candidates, and return an answer.
@@ -223,6 +224,17 @@ class GVerifierModel(SavedModel):
             scores: logits or probabilities: a list, an array or a tensor in the scene's order, or `{id: score}`.
             anchor_scores: the same for the anchor. Without them, the anchor's phrase is matched to the objects.
             alpha: the weight of the geometry against `scores`, from 0 to 1; by default, the config's.
+            viewpoint: where the speaker stands, as `{"position": [x, y, z], "facing": radians}`.
+            previous: the last answer, for a follow-up.
+            parser: in place of the bundled one.
+
+        Returns:
+            An answer, as the pipeline gives.
+
+        Example:
+            >>> scores = {"chair-1": 0.5, "chair-2": 0.4}
+            >>> quatrope.rerank("examples/room.json", "the chair by the window", scores)["object_ids"]
+            ['chair-2']
         """
         if alpha is not None:
             check_alpha(alpha)
@@ -231,7 +243,13 @@ class GVerifierModel(SavedModel):
         if anchor_scores is not None:
             anchor_scores = SelectorScores.read(anchor_scores, room.scene, "anchor_scores").probs
         answer = self.check(
-            room, text, (parser or default_parser())(text), selected, anchor_scores=anchor_scores, alpha=alpha
+            room,
+            text,
+            (parser or default_parser())(text),
+            selected,
+            anchor_scores=anchor_scores,
+            alpha=alpha,
+            previous=previous,
         )
         answer.text = text
         return answer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from functools import cache
@@ -47,7 +48,7 @@ def default_verifier(device: torch.device | str = "cpu") -> GVerifierModel:
 
 
 def rerank(scene: Any, text: str, scores: Any, anchor_scores: Any = None, **options: Any) -> dict[str, Any]:
-    """`GVerifierModel.rerank` with the bundled verifier and parser. Only `appearance` can need a download."""
+    """`GVerifierModel.rerank` with the bundled verifier and parser. The first call downloads a text encoder."""
     return default_verifier().rerank(scene, text, scores, anchor_scores, **options)
 
 
@@ -108,7 +109,14 @@ class GroundingPipeline(Pipeline):
         return {}, {}, kwargs
 
     def __call__(
-        self, inputs: Any = None, text: Any = None, *, scene: Any = None, viewpoint: Any = None, **kwargs: Any
+        self,
+        inputs: Any = None,
+        text: Any = None,
+        *,
+        scene: Any = None,
+        viewpoint: Any = None,
+        previous: Any = None,
+        **kwargs: Any,
     ) -> Any:
         if text is not None:
             scene = inputs if scene is None else scene
@@ -120,17 +128,19 @@ class GroundingPipeline(Pipeline):
         )
         options = self._postprocess_params | self._sanitize_parameters(**kwargs)[2]
 
-        def completed(given: Any, scene: Any, viewpoint: Any) -> dict[str, Any]:
-            """An input's own scene and viewpoint come before the call's."""
+        def completed(given: Any, scene: Any, viewpoint: Any, previous: Any) -> dict[str, Any]:
+            """An input's own scene, viewpoint and previous answer come before the call's."""
             own = to_record(given, "an input", ("text",))
-            return to_record({"scene": scene, "viewpoint": viewpoint} | own, "an input", ("scene", "text"))
+            return to_record(
+                {"scene": scene, "viewpoint": viewpoint, "previous": previous} | own, "an input", ("scene", "text")
+            )
 
         if isinstance(inputs, Mapping):
-            return next(self._stream([completed(inputs, scene, viewpoint)], 1, options))
+            return next(self._stream([completed(inputs, scene, viewpoint, previous)], 1, options))
         if isinstance(inputs, list | tuple):
-            records = [completed(*row) for row in spread(inputs, scene, viewpoint)]
+            records = [completed(*row) for row in spread(inputs, scene, viewpoint, previous)]
             return list(self._stream(_read_scenes_once(records), batch_size, options))
-        return self._stream((completed(each, scene, viewpoint) for each in inputs), batch_size, options)
+        return self._stream((completed(each, scene, viewpoint, previous) for each in inputs), batch_size, options)
 
     def ask(self, scene: Any, text: Any, **kwargs: Any) -> Any:
         """A generative model's reply, with each id token as the object's label and, unless `show_ids=False`, id."""
@@ -164,13 +174,19 @@ class GroundingPipeline(Pipeline):
         """`rooms` lets the queries about one room share its geometry. A generative model gets an input's `prompt`."""
         record, rooms = to_record(inputs, "an input", ("scene", "text")), {} if rooms is None else rooms
         scene, viewpoint = to_scene(record["scene"]), Viewpoint.of(record.get("viewpoint"))
+        previous = record.get("previous") and to_record(record["previous"], "previous", ("object_ids",))
         key = (scene.scene_id, viewpoint)
         if key not in rooms or (rooms[key].scene is not scene and rooms[key].scene != scene):
             if len(rooms) >= WINDOW:
                 rooms.clear()
             rooms[key] = CanonicalScene(scene, viewpoint)
         question = self.processor.question(record["text"], record.get("prompt"), is_description=not reply)
-        return {"room": rooms[key], "text": record["text"], "encoded": self.processor.encode(rooms[key], question)}
+        return {
+            "room": rooms[key],
+            "text": record["text"],
+            "previous": previous and {name: copy.copy(previous.get(name)) for name in ("object_ids", "alternatives")},
+            "encoded": self.processor.encode(rooms[key], question),
+        }
 
     def _forward(self, model_inputs: Any) -> list[dict[str, Any]]:
         if not self.model.generative:
@@ -212,7 +228,14 @@ class GroundingPipeline(Pipeline):
                 logits[chosen[0]] = np.nextafter(logits.max(), np.inf)
         if verify:
             parse = model_outputs.get("parse") or self.parser(text)
-            answer = self.verifier.check(room, text, parse, SelectorScores.from_logits(logits), always=True)
+            answer = self.verifier.check(
+                room,
+                text,
+                parse,
+                SelectorScores.from_logits(logits),
+                own_selector=True,
+                previous=model_outputs["previous"],
+            )
             named = [room.scene.objects[row].id for row in chosen]
             if len(answer["object_ids"]) == 1 and answer["object_ids"][0] in named:
                 answer["object_ids"] = named  # a reply may name several where the parser saw no plural

@@ -2,7 +2,8 @@
 
 A *pair* relation holds between a target and an anchor, to a degree from 0 to 1. An *ordering* has no truth of its own:
 it measures each candidate, and picks the first or the nth. A *place* is where an object stands in the room. A *view*
-says where the speaker looks.
+says where the speaker looks. A *measure* is a length of the object's own, to compare with a stated one. A *choice*
+depends on what else was said, and has no geometry.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from scipy.special import expit
 from .scenes.canonical import CanonicalScene, unit
 from .scenes.pairs import Pairs
 
-Kind = Literal["pair", "ordering", "place", "view"]
+Kind = Literal["pair", "ordering", "place", "view", "measure", "choice"]
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,19 @@ class RelationType:
     Attributes:
         geometry: for a pair, its degree from `Pairs`. For an ordering, a value for each of a `Group` that is greatest
             for the first, where a difference of 1 is just noticeable. For a place, each object's degree from a
-            `CanonicalScene`. For a view, the speaker's direction from the one in which its anchor is faced.
+            `CanonicalScene`. For a view, the speaker's direction from the one in which its anchor is faced. For a
+            measure, the metres [K, N] that it may mean in a `CanonicalScene`, the plainest first.
         words: how an explanation says it, and the generator where it has no wording of its own.
         inverse: the relation in which the anchor then stands to the target.
         without_anchor: what it means where the anchor is left unsaid, and is the rest of the target's kind.
         view_dependent: whether it turns with the speaker.
         core: the nearest of G-Verifier's twelve relations, if there is one.
+        at_any_distance: whether it compares sizes, and so holds between rooms and storeys too.
     """
 
     name: str
     kind: Kind
-    geometry: Callable[..., np.ndarray]
+    geometry: Any
     words: str
     takes_anchor: bool
     needs_anchor: bool
@@ -47,17 +50,18 @@ class RelationType:
     without_anchor: str | None = None
     view_dependent: bool = False
     core: str | None = None
+    at_any_distance: bool = False
 
 
 RELATIONS: dict[str, RelationType] = {}
 
 
-def register_relation(name: str, kind: Kind, geometry: Callable[..., np.ndarray], **facts: Any) -> None:
+def register_relation(name: str, kind: Kind, geometry: Callable[..., np.ndarray] | None, **facts: Any) -> None:
     """Add a relation. The verifier checks one that RoSE was not trained on by its `geometry`.
 
     Args:
         name: the `type` that a parse gives it.
-        kind: "pair", "ordering", "place" or "view".
+        kind: one of `Kind`.
         geometry: see `RelationType`.
         facts: the other fields of `RelationType`.
 
@@ -182,6 +186,24 @@ register_relation("against", "pair", lambda pairs: fading(pairs.gap, 0.25), inve
 register_relation("facing", "pair", _facing)
 register_relation("across", "pair", _across, inverse="across", words="across from")
 
+
+def _taken_from(pairs: Pairs) -> np.ndarray:
+    """A thing is fetched from what it lies on or in, and loosely from what it stands at."""
+    return np.maximum(np.maximum(_on(pairs), _inside(pairs)), fading(pairs.gap, 0.5) / 2)
+
+
+def _exceeds(pairs: Pairs, size_of: Callable[[np.ndarray], np.ndarray], sign: int) -> np.ndarray:
+    return expit(sign * np.log(size_of(pairs.size + 0.01) / size_of(pairs.anchor_size + 0.01)) / 0.02 - 1)
+
+
+register_relation("from", "pair", _taken_from, words="on or in")
+for _more, _less, _size_of in (
+    ("taller_than", "shorter_than", lambda size: size[..., 2]),
+    ("larger_than", "smaller_than", lambda size: np.cbrt(size.prod(axis=-1))),
+):
+    register_relation(_more, "pair", partial(_exceeds, size_of=_size_of, sign=1), inverse=_less, at_any_distance=True)
+    register_relation(_less, "pair", partial(_exceeds, size_of=_size_of, sign=-1), inverse=_more, at_any_distance=True)
+
 # Orderings
 
 
@@ -238,6 +260,14 @@ def _largeness(group: Group) -> np.ndarray:
     return np.log((group.sizes * np.roll(group.sizes, 1, axis=1)).sum(axis=1)) / 0.12
 
 
+def _height(group: Group) -> np.ndarray:
+    return np.log(group.sizes[:, 2]) / 0.08
+
+
+def _length(group: Group) -> np.ndarray:
+    return np.log(group.sizes.max(axis=1)) / 0.08
+
+
 def _shortness(group: Group) -> np.ndarray:
     """It is said of height and of length."""
     return (np.log(group.sizes[:, 2]) + 0.5 * np.log(group.sizes.max(axis=1))) / -0.1
@@ -269,9 +299,11 @@ _ordering("highest", _upward, takes_anchor=True)
 _ordering("lowest", _upward, -1, takes_anchor=True)
 _ordering("largest", _largeness)
 _ordering("smallest", _largeness, -1)
-_ordering("tallest", lambda group: np.log(group.sizes[:, 2]) / 0.08)
+_ordering("tallest", _height)
 _ordering("shortest", _shortness)
-_ordering("longest", lambda group: np.log(group.sizes.max(axis=1)) / 0.08)
+_ordering("longest", _length)
+_ordering("least_tall", _height, -1)
+_ordering("least_long", _length, -1)
 _ordering("alone", _isolation, words="by itself")
 
 
@@ -280,7 +312,7 @@ def measure(ordering: str, *group: Any) -> np.ndarray:
     return RELATIONS[ordering].geometry(Group(*group))
 
 
-def rank_probability(values: np.ndarray, weights: np.ndarray, rank: int = 1) -> np.ndarray:
+def rank_probability(values: np.ndarray, weights: np.ndarray, rank: int = 1, or_better: bool = False) -> np.ndarray:
     """[..., R] the chance that each candidate comes `rank`th by `values` [..., R].
 
     A rival counts with the chance `weights` [..., R] that it belongs to the group.
@@ -289,12 +321,12 @@ def rank_probability(values: np.ndarray, weights: np.ndarray, rank: int = 1) -> 
     ahead = expit(values[..., None, :] - values[..., :, None]) * weights[..., None, :] * (1 - np.eye(count))
     if rank == 1:
         return (1 - ahead).prod(axis=-1)
-    exactly = np.zeros((rank, *ahead.shape[:-1]))
+    exactly = np.zeros((min(rank, count + 1), *ahead.shape[:-1]))
     exactly[0] = 1
     for chance in np.moveaxis(ahead, -1, 0):
         exactly[1:] = exactly[1:] * (1 - chance) + exactly[:-1] * chance
         exactly[0] *= 1 - chance
-    return exactly[-1]
+    return exactly.sum(axis=0) if or_better else exactly[-1]
 
 
 # Places
@@ -337,8 +369,26 @@ def stated_view_direction(view: str, room: CanonicalScene, anchor: np.ndarray, s
     return RELATIONS[view].geometry(toward, away)
 
 
+# Measures and choices
+
+register_relation("height", "measure", lambda room: room.own_sizes.T[2:], words="tall")
+register_relation("width", "measure", lambda room: np.sort(room.own_sizes[:, :2]).T[::-1], words="wide")
+register_relation("depth", "measure", lambda room: np.sort(room.own_sizes[:, :2]).T, words="deep")
+register_relation("length", "measure", lambda room: np.sort(room.own_sizes).T[:0:-1], words="long")
+register_relation(
+    "elevation",
+    "measure",
+    lambda room: np.stack([room.centers[:, 2], room.bottoms, room.tops]) - room.floor_levels,
+    words="above the floor",
+)
+register_relation("except", "choice", None, needs_anchor=True, words="other than")
+register_relation("other", "choice", None, words="another one")
+register_relation("looking_at", "choice", None, needs_anchor=True, words="in the line of sight of")
+
 # The built-in relations by their traits, for the models and the generator, which are fixed when they are built.
 PAIR_RELATIONS, ORDERINGS, PLACES, VIEWS = map(relation_names, ("pair", "ordering", "place", "view"))  # type: ignore[arg-type]
+# Those that RoSE learns. The others compare lengths, or are made of these.
+ROSE_RELATIONS = PAIR_RELATIONS[: PAIR_RELATIONS.index("from")]
 VIEW_DEPENDENT = tuple(name for name, each in RELATIONS.items() if each.view_dependent)
 SIDES = tuple(name for name in VIEW_DEPENDENT if name in ORDERINGS)
 INVERSE = {name: each.inverse for name, each in RELATIONS.items() if each.inverse}

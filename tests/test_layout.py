@@ -9,7 +9,8 @@ import quatrope
 LAYERS = [
     {"utils"},
     {"scenes"},
-    {"relations", "answers"},
+    {"relations", "verify/weights"},
+    {"answers"},
     {"configuration"},
     {"language"},
     {"propose", "select", "verify"},

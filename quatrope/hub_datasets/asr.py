@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ..language.names import BROADER, match, mentions
+from ..language.names import BROADER, catalog_match, mentions
 from ..language.tree import Parse
 from ..scenes import Query, Scene
 from ..scenes.catalog import UNNAMED, normalize
@@ -39,7 +39,7 @@ def _statement(query: Query, scene: Scene, parser: Callable[[str], Parse]) -> tu
     if target is None or target.name not in UNNAMED or target.attributes or not target.relations:
         return text, "states no relation, or an attribute"
     label = normalize(scene.objects[scene.row((query.target_ids or ())[0])].label or "")
-    if any(match(name, label) >= BROADER for name, _ in mentions(text.lower(), [label])):
+    if any(catalog_match(name, label) >= BROADER for name, _ in mentions(text.lower(), [label])):
         return text, "names the object's class"
     return text, None
 

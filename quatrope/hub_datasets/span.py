@@ -20,8 +20,10 @@ from ..scenes.catalog import normalize
 from ..scenes.pairs import Pairs
 from ..scenes.scene import room_of
 from ..utils.files import PathLike
-from ..verify.constraints import ConstraintScorer, by_geometry
+from ..verify.constraints import ConstraintScorer
+from ..verify.evidence import by_geometry
 from ..verify.explanation import phrase
+from ..verify.weights import ScoringWeights
 from .schema import CORE
 from .sources import Joiner, placed_queries
 from .writing import Build
@@ -55,7 +57,7 @@ class Anchoring:
 
 def scorer_for_target(room: CanonicalScene, parse: Parse, target: int) -> ConstraintScorer:
     """For a sentence whose target is known. It needs no weights."""
-    scorer = ConstraintScorer(room, by_geometry, 10, parse.view)
+    scorer = ConstraintScorer(room, by_geometry, ScoringWeights(), parse.views)
     scorer.look(np.eye(1, len(room), target)[0])
     return scorer
 

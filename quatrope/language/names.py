@@ -1,18 +1,23 @@
-"""Names of things: plurals, synonyms and kinds, and how well a phrase names a label."""
+"""The one similarity between a phrase and a label: exact and catalogued names first, and then by meaning."""
 
 import difflib
 import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
+import numpy as np
+
 from ..scenes.catalog import (
     is_known,
+    is_word,
     kinds_of,
     known_names,
     lineage,
     normalize,
     singular,
 )
+from .tags import split_tag
+from .vocabulary import vocabulary
 
 WORD = re.compile(r"[^\W_]+(?:['\u2019][a-z]+)?|[^\w\s]")
 
@@ -60,6 +65,9 @@ _PAIRED = tuple(
 )
 
 EXACT, SYNONYM, NARROWER, BROADER, SAME_HEAD, ALIKE, SHARED_WORD = 1.0, 0.95, 0.8, 0.7, 0.55, 0.35, 0.25
+# The fits at the name encoder's `fit_logits`.
+MEANING_FITS = (0.0, ALIKE, BROADER, 0.85, 0.93)
+LONGEST_NAME = 3  # words; a longer phrase describes a thing
 
 
 def plain_text(text: str) -> str:
@@ -79,14 +87,14 @@ def alternatives(label: str) -> list[str]:
 
 
 @lru_cache(maxsize=1 << 16)
-def match(phrase: str, label: str) -> float:
-    """How well a normalised phrase names a normalised label, from 0 to `EXACT`."""
+def catalog_match(phrase: str, label: str) -> float:
+    """How well a normalised phrase names a normalised label by the catalogue and by their words, from 0 to `EXACT`."""
     if not phrase or not label:
         return 0.0
     if phrase.replace(" ", "") == label.replace(" ", ""):
         return EXACT
     if len(things := alternatives(label)) > 1:
-        return min(max(match(phrase, thing) for thing in things), SYNONYM)
+        return min(max(catalog_match(phrase, thing) for thing in things), SYNONYM)
     said, meant = kinds_of(phrase), kinds_of(label)
     if said & meant:
         return SYNONYM if is_known(label) else NARROWER
@@ -94,10 +102,14 @@ def match(phrase: str, label: str) -> float:
         return NARROWER
     if meant & lineage(phrase) or phrase.endswith(f" {label}"):
         return BROADER
-    if not said and difflib.SequenceMatcher(None, phrase, label).ratio() >= 0.8:
+    if (
+        not said
+        and not all(map(is_word, phrase.split()))
+        and difflib.SequenceMatcher(None, phrase, label).ratio() >= 0.8
+    ):
         return BROADER
     if not said and " " in phrase:  # "door knob" says less than it seems to, but it does speak of a door
-        return min(match(phrase.rpartition(" ")[0], label), BROADER) or SAME_HEAD * (
+        return min(catalog_match(phrase.rpartition(" ")[0], label), BROADER) or SAME_HEAD * (
             phrase.split()[-1] == label.split()[-1]
         )
     if phrase.split()[-1] == label.split()[-1]:
@@ -123,3 +135,66 @@ def mentions(text: str, labels: Iterable[str]) -> list[tuple[str, int]]:
                 break
         start += 1
     return found
+
+
+def is_thing(name: str) -> bool:
+    """Whether a normalised name is that of a known kind of thing, and so is no slip for another word."""
+    return is_known(name) or name in vocabulary().true_of
+
+
+def _vocabulary_match(phrase: str, label: str) -> float:
+    """As `catalog_match`, for the things of other places. A label that is not listed counts as its longest ending."""
+    known, words = vocabulary(), label.split()
+    listed = next((ending for start in range(len(words)) if (ending := " ".join(words[start:])) in known.true_of), "")
+    if phrase in known.true_of.get(listed, ()):
+        is_same = listed == label and any(phrase in thing.names for thing in known.named.get(label, ()))
+        return SYNONYM if is_same else NARROWER
+    return BROADER * (label in known.true_of.get(phrase, ()))
+
+
+@lru_cache(maxsize=1 << 14)
+def name_of(phrase: str) -> str:
+    """A phrase or a label, normalised and without its tag."""
+    return normalize(split_tag(phrase)[0] or phrase)
+
+
+@lru_cache(maxsize=1 << 14)
+def match_all(phrase: str, labels: tuple[str, ...]) -> np.ndarray:
+    """[L] how well a normalised phrase names each normalised label, from 0 to `EXACT`.
+
+    Where the catalogue has both, it says. Any other pair is judged by its meaning, unless the vocabulary or
+    the words that they share say more.
+    """
+    labels = tuple(map(name_of, labels))
+    fits = np.array([catalog_match(phrase, label) for label in labels])
+    asked = [
+        at
+        for at, label in enumerate(labels)
+        if label and fits[at] < SYNONYM and not (is_known(phrase) and is_known(label))
+    ]
+    if phrase and asked:
+        from .name_encoder import default_name_encoder  # torch is slow to import
+
+        encoder = default_name_encoder()
+        by_meaning = np.interp(
+            encoder.logits(phrase, [labels[at] for at in asked]), encoder.config.fit_logits, MEANING_FITS
+        )
+        # "Pallet jack" and "something to put on the table" share a word with things that they are not.
+        is_own_thing = is_thing(phrase) or len(phrase.split()) > LONGEST_NAME
+        is_kind = np.array(
+            [
+                labels[at].endswith(f" {phrase}") or (is_thing(phrase) and phrase.endswith(f" {labels[at]}"))
+                for at in asked
+            ]
+        )
+        fits[asked] = np.maximum(
+            by_meaning, np.where(is_own_thing & ~is_kind, fits[asked].clip(max=SAME_HEAD), fits[asked])
+        )
+        fits[asked] = np.maximum(fits[asked], [_vocabulary_match(phrase, labels[at]) for at in asked])
+    fits.flags.writeable = False
+    return fits
+
+
+def match(phrase: str, label: str) -> float:
+    """`match_all` for one label."""
+    return float(match_all(phrase, (label,))[0])

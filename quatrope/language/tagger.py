@@ -1,10 +1,11 @@
-"""The default parser's network. It tags each word, and points from each relation to its owner and its anchors."""
+"""The parser's network. It tags each word, and points from each relation to its owner and its anchors."""
 
 from __future__ import annotations
 
-import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,141 +13,131 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.utils import ModelOutput
 
-from ..configuration import VersionedConfig
 from ..relations import RELATIONS
-from ..scenes.catalog import catalog, is_known, stem
-from ..scenes.colors import COLOR_WORDS
-from ..utils.layers import BiLSTM
-from ..utils.saving import SavedModel
+from .encoder import TextEncoderConfig, TextEncoderModel
+from .spans import NUMBER_TYPES, SENTENCE_KINDS
 
-TAGS = ("other", "noun", "noun+", "attribute", "relation", "relation+")
-MAX_RANK = 5
+TAGS = ("other", "noun", "noun+", "attribute", "relation", "relation+", "number", "number+")
+FLAGS = ("negated", "converse", "plural", "target")
 POINTERS = ("owner", "anchor", "second_anchor")
-GRAMS = 12
+# A pointer's first columns are the speaker and the previous answer. Then come "none" and the words.
+SPEAKER_COLUMN, PREVIOUS_COLUMN, NONE_COLUMN = range(3)
+POINTER_SIZE = 48
+MAX_OFFSET = 20  # words, up to which a pointer has a learned bias for each distance
+MAX_PIECES = 6  # of one word
 IGNORED = -100
 
 
-class TaggerConfig(VersionedConfig):
-    """`words` is the vocabulary; any other word is read by its letters, and by whether the catalogue knows it."""
+class TaggerConfig(TextEncoderConfig):
+    """`relations` are the types that it tells apart."""
 
-    model_type = "quatrope_tagger"
+    model_type = "quatrope_parser"
 
-    words: list[str] = field(default_factory=list)
     relations: list[str] = field(default_factory=lambda: list(RELATIONS))
-    buckets: int = 4096
-    embedding_size: int = 96
-    hidden_size: int = 128
-
-
-@cache
-def _name_words() -> frozenset[str]:
-    return frozenset(
-        word for kind in catalog().values() for name in (kind.label, *kind.synonyms) for word in name.split()
-    )
-
-
-@lru_cache(maxsize=1 << 15)
-def _spelling(word: str, buckets: int) -> tuple[list[int], list[float]]:
-    """The word's letter trigrams as buckets (0 is padding), and what the catalogue knows of it."""
-    marked = f"<{word}>"
-    grams = [marked[at : at + 3] for at in range(len(marked) - 2)][-GRAMS:]
-    ids = [1 + zlib.crc32(gram.encode(errors="replace")) % (buckets - 1) for gram in grams]
-    flags = [
-        is_known(word),
-        stem(word) in _name_words(),
-        word in COLOR_WORDS,
-        stem(word) != word,
-        word.isdigit(),
-    ]
-    return ids + [0] * (GRAMS - len(ids)), list(map(float, flags))
+    lora_rank: int = 48
 
 
 @dataclass
 class TaggerOutput(ModelOutput):
-    """Logits by word. Place 0 stands for the whole sentence, and for "none" in `pointers` [B, 3, T, T]."""
+    """Logits for each of W places, which are the sentence as a whole and then its words.
+
+    The whole sentence is read as one more relation: its owner is the target, and its type and anchors are the
+    destination's.
+
+    Attributes:
+        kinds: [B, len(SENTENCE_KINDS)].
+        tags, types, numbers, flags: [B, W, ...] over `TAGS`, the config's relations, `NUMBER_TYPES` and `FLAGS`.
+        pointers: [B, len(POINTERS), W, NONE_COLUMN + W].
+    """
 
     loss: Tensor | None = None
+    kinds: Tensor | None = None
     tags: Tensor | None = None
     types: Tensor | None = None
-    ranks: Tensor | None = None
-    flags: Tensor | None = None  # negated, converse, plural
-    target: Tensor | None = None
+    numbers: Tensor | None = None
+    flags: Tensor | None = None
     pointers: Tensor | None = None
 
 
-class TaggerModel(SavedModel):
-    config_class = TaggerConfig
-    summary = "Parses a description of an object into its target, attributes, relations and anchors."
+@lru_cache(maxsize=1 << 16)
+def _pieces(tokenizer: Any, word: str) -> list[int]:
+    ids = tokenizer(word, add_special_tokens=False, split_special_tokens=True).input_ids
+    return ids[:MAX_PIECES] or [tokenizer.unk_token_id]
 
-    def __init__(self, config: TaggerConfig) -> None:
-        super().__init__(config)
-        size, width = config.embedding_size, 2 * config.hidden_size
-        self.vocabulary = {word: number for number, word in enumerate(config.words, 2)}
-        self.words = nn.Embedding(len(config.words) + 2, size)
-        self.grams = nn.EmbeddingBag(config.buckets, size, padding_idx=0)
-        self.known = nn.Linear(6, size)
-        for table in (self.words, self.grams):
-            table.weight.data.mul_(0.3)
-        self.layers = nn.ModuleList([BiLSTM(size, config.hidden_size), BiLSTM(width, config.hidden_size)])
-        self.context = nn.TransformerEncoderLayer(width, 4, width, dropout=0.0, batch_first=True, norm_first=True)
-        self.dropout = nn.Dropout(0.1)
-        self.sizes = (len(TAGS), len(config.relations), MAX_RANK, 3, 1, 48 * len(POINTERS), 48 * len(POINTERS))
-        self.heads = nn.Linear(width, sum(self.sizes))
-        self.reach = nn.Parameter(torch.zeros(len(POINTERS), 41))
+
+class TaggerModel(TextEncoderModel):
+    config_class = TaggerConfig
+    summary = "Parses a request for an object into its target, attributes, relations, anchors and destination."
+
+    def __init__(self, config: TaggerConfig, encoder: Any = None) -> None:
+        super().__init__(config, encoder)
+        hidden, pointers = self.encoder.config.hidden_size, POINTER_SIZE * len(POINTERS)
+        self.sizes = (
+            len(SENTENCE_KINDS),
+            len(TAGS),
+            len(config.relations),
+            len(NUMBER_TYPES),
+            len(FLAGS),
+            pointers,
+            pointers,
+        )
+        self.heads = nn.Sequential(nn.Linear(hidden, 512), nn.GELU(), nn.Linear(512, sum(self.sizes)))
+        self.special_keys = nn.Parameter(torch.randn(NONE_COLUMN, pointers) * 0.1)
+        self.offset_bias = nn.Parameter(torch.zeros(len(POINTERS), 2 * MAX_OFFSET + 1))
         self.post_init()
 
-    def encode(self, sentences: list[list[str]]) -> dict[str, Tensor]:
-        """Lower-case words into a padded batch. Word 0 is unknown, and word 1 opens the sentence."""
-        length, buckets = 1 + max(map(len, sentences)), self.grams.num_embeddings
-        ids, grams, flags = [], [], []
+    def encode(self, sentences: Sequence[Sequence[str]]) -> dict[str, Tensor]:
+        """Lower-case words as a padded batch. `word_index` is each token's place, and -1 for the end and padding."""
+        tokenizer, rows = self.tokenizer, []
         for words in sentences:
-            padding = length - 1 - len(words)
-            spelled = [_spelling(word, buckets) for word in ["", *words] + [""] * padding]
-            repeated = [0.0] + [
-                float(is_known(word) and stem(word) in map(stem, words[:at])) for at, word in enumerate(words)
-            ]
-            ids.append([1] + [self.vocabulary.get(word, 0) for word in words] + [0] * padding)
-            grams.append([each[0] for each in spelled])
-            flags.append([[*each[1], again] for each, again in zip(spelled, repeated + [0.0] * padding, strict=True)])
-        return {
-            "input_ids": torch.from_numpy(np.array(ids)),
-            "gram_ids": torch.from_numpy(np.array(grams)),
-            "word_flags": torch.from_numpy(np.array(flags, np.float32)),
-            "lengths": torch.tensor([1 + len(words) for words in sentences]),
-        }
+            pieces = [(piece, place) for place, word in enumerate(words, 1) for piece in _pieces(tokenizer, word)]
+            rows.append(
+                [(tokenizer.cls_token_id, 0, 1), *((*each, 1) for each in pieces), (tokenizer.sep_token_id, -1, 1)]
+            )
+        longest = max(map(len, rows))
+        padded = np.array([row + [(tokenizer.pad_token_id, -1, 0)] * (longest - len(row)) for row in rows])
+        return dict(
+            zip(("input_ids", "word_index", "attention_mask"), torch.from_numpy(padded).unbind(-1), strict=True)
+        )
 
     def forward(
-        self, input_ids: Tensor, gram_ids: Tensor, word_flags: Tensor, lengths: Tensor, labels: Tensor | None = None
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        word_index: Tensor,
+        labels: Tensor | None = None,
+        pointer_labels: Tensor | None = None,
     ) -> TaggerOutput:
-        """`labels` [B, T, 10] holds a word's tag, type, rank, three flags, target mark and three pointers."""
-        places = torch.arange(input_ids.shape[1], device=input_ids.device)
-        padding = places >= lengths[:, None]
-        if self.training:
-            input_ids = input_ids.masked_fill(torch.rand(input_ids.shape, device=input_ids.device) < 0.06, 0)
-        states = (
-            self.words(input_ids)
-            + self.grams(gram_ids.flatten(0, 1)).view(*input_ids.shape, -1)
-            + self.known(word_flags)
-        )
-        reverse = torch.where(padding, places, lengths[:, None] - 1 - places)
-        states = self.layers[0](self.dropout(states), reverse)
-        states = states + self.layers[1](self.dropout(states), reverse)
-        states = self.context(states, src_key_padding_mask=padding)
-        tags, types, ranks, flags, target, queries, keys = self.heads(states).float().split(self.sizes, dim=-1)
+        """Takes what `encode` gives.
+
+        Args:
+            labels: [B, W, 4 + len(FLAGS)] the kind, tag, type, number type and flags of each place, or `IGNORED`.
+            pointer_labels: as `TaggerOutput.pointers`, true for each right column. A row with none is ignored.
+        """
+        states = self.encode_tokens(input_ids, attention_mask)
+        places = torch.arange(int(word_index.max()) + 1, device=input_ids.device)
+        members = (word_index[:, None] == places[:, None]).to(states.dtype)
+        words = members @ states / members.sum(dim=-1, keepdim=True).clamp(min=1)
+        kinds, tags, types, numbers, flags, queries, keys = self.heads(words).float().split(self.sizes, dim=-1)
+
+        keys = torch.cat([self.special_keys.float().expand(len(keys), -1, -1), keys], dim=1)
         queries, keys = (each.unflatten(-1, (len(POINTERS), -1)).transpose(1, 2) for each in (queries, keys))
-        pointers = queries @ keys.transpose(-1, -2) / 4 + self.reach[:, (places - places[:, None]).clamp(-20, 20) + 20]
-        pointers = pointers.float().masked_fill(padding[:, None, None], -1e4)
-        target = target[..., 0].masked_fill(padding, -1e4)
+        bias = self.offset_bias[:, (places - places[:, None]).clamp(-MAX_OFFSET, MAX_OFFSET) + MAX_OFFSET]
+        bias = 4 * bias * (places[:, None] * places > 0)
+        padding = F.pad(~members.any(dim=-1), (NONE_COLUMN, 0))[:, None, None]
+        pointers = ((queries @ keys.mT).float() / 4 + F.pad(bias, (NONE_COLUMN, 0))).masked_fill(padding, -1e4)
 
         loss = None
-        if labels is not None:
-            choices = zip((tags, types, ranks, *pointers.unbind(1)), (0, 1, 2, 7, 8, 9), strict=True)
-            total = F.cross_entropy(target, labels[..., 6].argmax(dim=1), reduction="sum")
-            for logits, column in choices:
-                total = total + F.cross_entropy(logits.flatten(0, 1), labels[..., column].flatten(), reduction="sum")
-            known = labels[..., 3:6] != IGNORED
-            total = total + F.binary_cross_entropy_with_logits(
-                flags[known], labels[..., 3:6][known].float(), reduction="sum"
+        if labels is not None and pointer_labels is not None:
+            choices = zip((kinds, tags, types, numbers), labels.unbind(-1), strict=False)
+            losses = [
+                F.cross_entropy(logits.flatten(0, 1), each.flatten(), reduction="sum") for logits, each in choices
+            ]
+            marks = labels[..., -len(FLAGS) :]
+            losses.append(
+                F.binary_cross_entropy_with_logits(flags[marks >= 0], marks[marks >= 0].float(), reduction="sum")
             )
-            loss = total / len(input_ids)
-        return TaggerOutput(loss, tags, types, ranks, flags, target, pointers)
+            known = pointer_labels.any(dim=-1)
+            right = pointers[known].log_softmax(dim=-1).masked_fill(~pointer_labels[known], -1e4)
+            loss = (torch.stack(losses).sum() - right.logsumexp(dim=-1).sum()) / len(input_ids)
+        return TaggerOutput(loss, kinds[:, 0], tags, types, numbers, flags, pointers)

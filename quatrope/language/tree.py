@@ -7,19 +7,25 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 NOT = "not "
+# The names of the two anchors that are not found by a label.
+SPEAKER, PREVIOUS = "me", "previous answer"
 
 
 @dataclass
 class Entity:
-    """A thing that a sentence speaks of. `plural` means all that fit, not one of them.
+    """A thing that a sentence speaks of.
 
-    Each attribute is one word, with `NOT` before it where it is denied. `name` is singular, and `text` is as said.
+    Attributes:
+        name: normalised, and so singular and without its number. `text` is as it was said.
+        attributes: one word each, with `NOT` before it where it is denied.
+        plural: whether all that fit are meant, not one of them. `count` is how many, if the sentence says.
     """
 
     name: str
     attributes: list[str] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
     plural: bool = False
+    count: int | None = None
     text: str = field(default="", compare=False)
 
     @property
@@ -39,8 +45,11 @@ class Entity:
 class Relation:
     """One of `relations.RELATIONS`, read as "the entity is `type` the anchors".
 
-    `converse` marks one that was said the other way round ("with a lamp behind it"), so that left and right are the
-    entity's own. `rank` is 2 for "second from the left".
+    Attributes:
+        converse: whether it was said the other way round ("with a lamp behind it"), so that left and right are the
+            entity's own.
+        rank: 2 for "second from the left".
+        at_least, at_most: a stated distance or size, in metres. "About two metres" has both at 2.
     """
 
     type: str
@@ -49,14 +58,36 @@ class Relation:
     converse: bool = False
     rank: int = 1
     text: str = ""
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def is_measured(self) -> bool:
+        return self.at_least is not None or self.at_most is not None
 
 
 @dataclass
 class Parse:
-    """`target` is None where the sentence could not be read. `view` is where the speaker says that they stand."""
+    """A sentence.
+
+    Attributes:
+        target: what it asks for; None where it asks for no object, or could not be read.
+        view: where the speaker says that they stand or look. `other_views` say more of that.
+        other_targets: the Y of "X and Y".
+        destination: the "on Y" of "put X on Y".
+        is_english: false for a sentence in another language, which has no target.
+    """
 
     target: Entity | None
     view: Relation | None = None
+    other_views: list[Relation] = field(default_factory=list)
+    other_targets: list[Entity] = field(default_factory=list)
+    destination: Relation | None = None
+    is_english: bool = True
+
+    @property
+    def views(self) -> list[Relation]:
+        return [self.view, *self.other_views] if self.view else []
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

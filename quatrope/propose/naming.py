@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from ..language.image_text import COSINE_SCALE, embed_name
-from ..language.names import NARROWER, match
+from ..language.names import NARROWER, catalog_match
 from ..scenes.boxes import sorted_sides
 from ..scenes.catalog import STRUCTURE, catalog, kind_of, normalize
 from .candidates import Groups
@@ -47,8 +47,10 @@ class Vocabulary:
 def vocabulary(labels: Sequence[str] = ()) -> Vocabulary:
     """`labels`, and the catalogue's kinds that none covers, or a bed would pass for the likeliest chair."""
     own, kinds = [normalize(label) for label in labels], default_segmenter().config.kinds
-    rest = [name for name in catalog() if name != "object" and all(match(each, name) < NARROWER for each in own)]
-    shapes = [[match(name, kind) >= NARROWER for kind in kinds] for name in own]
+    rest = [
+        name for name in catalog() if name != "object" and all(catalog_match(each, name) < NARROWER for each in own)
+    ]
+    shapes = [[catalog_match(name, kind) >= NARROWER for kind in kinds] for name in own]
     shapes += [[name == kind for kind in kinds] for name in rest]
     known = [kind_of(name) for name in own + rest]
     rooms = [kind.rooms or ROOM_LETTERS.upper() if kind else ROOM_LETTERS for kind in known]

@@ -11,9 +11,13 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
 from .boxes import aligned_size, heading, overlap, turn
-from .catalog import normalize, singular
+from .catalog import kind_of, normalize, singular
 from .queries import Viewpoint
 from .scene import Scene
+
+LEAST_FLOOR = 2.0  # square metres
+LEAST_STOREY = 2.0  # metres from one floor to the next
+SUNKEN = 0.2  # metres by which a box may reach below its floor
 
 
 def unit(vectors: np.ndarray, default: ArrayLike = (0.0, 1.0)) -> np.ndarray:
@@ -43,7 +47,7 @@ class CanonicalScene:
         yaws, facings: [N] radians. A facing is NaN where unknown.
         colors: [N, 3] from 0 to 255, NaN where unknown.
         reach: [2] half the room's extent along x and y.
-        eye, gaze: the speaker's position [2] and line of sight [2], where given.
+        viewer_position, viewer_height, viewer_direction: the speaker's place [2], and line of sight [2], where given.
     """
 
     def __init__(self, scene: Scene, viewpoint: Viewpoint | None = None, settled: bool = True) -> None:
@@ -74,8 +78,10 @@ class CanonicalScene:
 
         self.viewer_position: np.ndarray | None = None
         self.viewer_direction: np.ndarray | None = None
+        self.viewer_height = 0.0
         if viewpoint is not None:
-            self.viewer_position = (turn(scene.frame.points_from_file(viewpoint.position), -angle) - origin)[:2]
+            position = turn(scene.frame.points_from_file(viewpoint.position), -angle) - origin
+            self.viewer_position, self.viewer_height = position[:2], float(position[2])
             if viewpoint.facing is not None:
                 self.viewer_direction = heading(scene.frame.heading_from_file(viewpoint.facing) - angle)
 
@@ -89,6 +95,30 @@ class CanonicalScene:
     @property
     def tops(self) -> np.ndarray:
         return self.centers[:, 2] + self.sizes[:, 2] / 2
+
+    @cached_property
+    def _levels(self) -> np.ndarray:
+        """The height of each storey's floor, the lowest first: from the floors, or from what stands on them."""
+        floors = np.isin(self.labels, ("floor", "ground")) & (self.own_sizes[:, :2].prod(axis=1) > LEAST_FLOOR)
+        standing = np.array(
+            [bool((kind := kind_of(label)) and kind.places[0] in ("wall", "free")) for label in self.labels]
+        )
+        heights = np.sort(
+            self.centers[floors, 2] if floors.any() else self.bottoms[standing & (self.sizes[:, 2] > 0.4)]
+        )
+        starts = np.flatnonzero(np.diff(heights) > LEAST_STOREY) + 1
+        # One thing high up is no storey.
+        return np.array([0.0, *(heights[start] for start in starts if floors.any() or len(heights) - start > 1)])
+
+    @cached_property
+    def storeys(self) -> np.ndarray:
+        """[N] the storey that each object is on, counted from 0."""
+        return (np.searchsorted(self._levels, self.bottoms + SUNKEN, side="right") - 1).clip(0)
+
+    @property
+    def floor_levels(self) -> np.ndarray:
+        """[N] the height of the floor that each object is on or above."""
+        return self._levels[self.storeys]
 
     @cached_property
     def fronts(self) -> np.ndarray:

@@ -11,27 +11,17 @@ from importlib.resources import files
 
 import lemminflect
 
+# Words for a thing that has been spoken of, or is at hand.
+PRONOUNS = frozenset("it this that them these those they".split())
 # Nouns that fit any object.
-UNNAMED = frozenset(
-    {
-        "",
-        "object",
-        "thing",
-        "item",
-        "one",
-        "something",
-        "anything",
-        "what",
-        "it",
-        "stuff",
-        "furniture",
-        "piece",
-        "option",
-    }
-)
-_AREAS = {
+UNNAMED = PRONOUNS | {
+    "", *"object thing item one something anything everything what whatever which all".split(),
+    *"stuff furniture piece option".split(),
+}  # fmt: skip
+AREAS = {
     "kitchen": "k", "kitchenette": "k", "bathroom": "t", "restroom": "t", "washroom": "t", "bedroom": "b",
     "sleeping": "b", "living": "l", "lounge": "l", "sitting": "l", "office": "o", "study": "o", "laundry": "u",
+    "family": "l", "ensuite": "t", "en suite": "t", "utility": "u", "nursery": "b", "master bedroom": "b", "guest": "b",
 }  # fmt: skip
 # Where the dictionary has no entry, or gives first a reading that is no thing's.
 _SINGULARS = {"people": "person", "leaves": "leaf", "hoodies": "hoodie", "bookshelves": "bookshelf"}
@@ -79,6 +69,12 @@ def singular(word: str) -> str:
     is_guessable = not known and re.search(r"\w\w[^su]s$|vs$|cs$", word)
     lemmas = lemminflect.getAllLemmasOOV(word, "NOUN").get("NOUN", ()) if is_guessable else known
     return _SINGULARS.get(word) or next(iter(lemmas), word)
+
+
+@lru_cache(maxsize=1 << 14)
+def is_word(word: str, part_of_speech: str | None = None) -> bool:
+    """Whether a lower-case word is in the dictionary, or in the catalogue."""
+    return bool(lemminflect.getAllLemmas(word, part_of_speech)) or (not part_of_speech and word in known_names())
 
 
 def stem(word: str) -> str:
@@ -152,8 +148,9 @@ def kinds_of(name: str) -> frozenset[str]:
     for ending in endings:
         if ending in known_names():
             return known_names()[ending]
+    is_slip = not all(map(is_word, words))
     for ending in endings:
-        close = difflib.get_close_matches(ending, known_names(), 1, 0.8) if len(ending) > 3 else []
+        close = difflib.get_close_matches(ending, known_names(), 1, 0.8) if len(ending) > 3 and is_slip else []
         if close and abs(len(close[0]) - len(ending)) <= 2:
             return known_names()[close[0]]
     return frozenset()
@@ -183,7 +180,7 @@ def usual_size(name: str) -> tuple[float, ...] | None:
 
 def area_of(name: str) -> str | None:
     """The catalogue's letter for the kind of room that a normalised name, such as "kitchen area", speaks of."""
-    return _AREAS.get(re.sub(r" (area|room|space|section|side|part)$", "", name))
+    return AREAS.get(re.sub(r" (area|room|space|section|side|part)$", "", name))
 
 
 def belonging(label: str, area: str) -> float:

@@ -15,6 +15,8 @@ MOST_LABELS = 40
 DOUBTFUL = 0.25  # a scan's box with a lower score is drawn only on request
 INKS = {
     "answer": "#d6336c",
+    "alternatives": "#9c36b5",
+    "destination": "#2b8a3e",
     "candidates": "#e8930c",
     "anchors": "#1971c2",
     "objects": "#374151",
@@ -73,7 +75,10 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
     if scene.cloud is not None:
         roles |= {row: "doubtful" for row, item in enumerate(scene.objects) if 0 <= (item.score or 1) < DOUBTFUL}
     roles |= {row: "candidates" for row in list(scores)[:SHOWN_CANDIDATES] if scores[row] >= 0.01}
-    roles |= {anchor: "anchors" for _, anchor in links} | dict.fromkeys(chosen, "answer")
+    roles |= {anchor: "anchors" for _, anchor in links}
+    roles |= {scene.row(each): "alternatives" for each in answer.get("alternatives", ())}
+    roles |= {scene.row(each): "destination" for each in (answer.get("destination") or {}).get("object_ids", ())}
+    roles |= dict.fromkeys(chosen, "answer")
     # WebGL works in single precision, which a far-away origin would use up.
     origin = np.append(np.mean([item.center[:2] for item in scene.objects], axis=0).round(-3), 0)
 
@@ -84,7 +89,7 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
         if not rows:
             continue
         items = [scene.objects[row] for row in rows]
-        width = {"answer": 8, "candidates": 4, "anchors": 4}.get(role, 2)
+        width = {"answer": 8, "alternatives": 6, "destination": 6, "candidates": 4, "anchors": 4}.get(role, 2)
         group = {"legendgroup": role, "visible": "legendonly" if role == "doubtful" else True}
         traces.append(
             _lines([edge for item in items for edge in _outline(item, origin)], role, ink, width).update(group)
@@ -92,7 +97,7 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None) -> go.Figure:
         # plotly reads tags in its texts, so users' words are escaped here too.
         names = [escape(item.label or f"id {item.id}", quote=False) for item in items]
         texts = [
-            name + (f" {scores[row]:.2f}" if role in ("answer", "candidates") else "")
+            name + (f" {scores[row]:.2f}" if role in ("answer", "alternatives", "candidates") else "")
             for name, row in zip(names, rows, strict=True)
         ]
         tops = np.array([np.add(item.center, (0, 0, item.size[2] / 2)) - origin for item in items])

@@ -1,8 +1,8 @@
-"""Fit α and the two temperatures to a selector, on rows that it has not trained on."""
+"""Fit the verifier's weights and thresholds to a selector, on rows that it has not trained on."""
 
 import copy
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -11,74 +11,137 @@ import numpy as np
 from scipy.special import softmax
 
 from ..answers import scores_by_row
+from ..language.tree import Parse
 from ..metrics.evaluation import Row, run
-from ..pipelines import pipeline
+from ..modeling_gverifier import GVerifierModel
+from ..pipelines import GroundingPipeline, pipeline
 from ..scenes.canonical import CanonicalScene
-from ..verify.candidates import Evidence
-from ..verify.decision import fuse
-from ..verify.verification import constraint_scorer, score_candidates
+from ..utils.errors import InputError
+from ..verify.scores import SelectorScores
 from .recipe import Recipe
 
 LEAST_ROWS = 200
-ALPHAS = [step / 10 for step in range(10)]
 TEMPERATURES = [step / 20 for step in range(4, 61)]
+# Added to the right answer's probability, so that a few wrong labels cannot rule a log loss.
+LOSS_FLOOR = 0.01
+STEP, LEAST_GAIN = 1.4, 0.001
 
 
-def _fit(scores: Sequence[np.ndarray], targets: Sequence[int]) -> tuple[float, float]:
-    """The lowest log loss, and the temperature that gives it. A floor keeps a few wrong labels from ruling it."""
+@dataclass
+class Case:
+    """A sentence with the selector's `scores`, and how right each object [N] would be, from 0 to 1."""
 
-    def loss(temperature: float) -> float:
-        probs = [softmax(each / temperature)[target] for each, target in zip(scores, targets, strict=True)]
-        return float(-np.log(np.add(probs, 0.01)).mean())
-
-    return min((loss(temperature), temperature) for temperature in TEMPERATURES)
-
-
-def _honest_temperature(scores: Sequence[np.ndarray], targets: Sequence[int]) -> float:
-    """The one at which the top score is, on average, the accuracy. The floored log loss leans to being too sure."""
-    accuracy = np.mean([each.argmax() == target for each, target in zip(scores, targets, strict=True)])
-    return min(TEMPERATURES, key=lambda each: abs(np.mean([softmax(row / each).max() for row in scores]) - accuracy))
+    room: CanonicalScene
+    text: str
+    parse: Parse
+    scores: SelectorScores
+    right: np.ndarray
 
 
-def calibrate(folder: Path, rows: Sequence[Row]) -> dict[str, Any]:
-    """Write the settings into the model's folder, with a `verifier/` of its own, and return them.
+Objective = Callable[[Sequence[Case], Sequence[dict[str, Any]]], float]
 
-    Rows with one target count. With fewer than `LEAST_ROWS` that can be parsed, nothing is changed.
+
+def make_cases(pipe: GroundingPipeline, rows: Sequence[Row]) -> list[Case]:
+    """The rows, selected and parsed once, so that they can be verified many times."""
+    rooms: dict[Any, CanonicalScene] = {}
+    cases = []
+    for (scene, query), answer in run(pipe, rows, len(rows), verify=False):
+        key = scene.scene_id, query.viewpoint
+        rooms[key] = rooms.get(key) or CanonicalScene(scene, query.viewpoint)
+        logits = np.log(scores_by_row(scene, answer) + np.finfo(float).tiny)
+        right = np.array([float(item.id in (query.target_ids or ())) for item in scene.objects])
+        cases.append(Case(rooms[key], query.text, pipe.parser(query.text), SelectorScores.from_logits(logits), right))
+    return cases
+
+
+def log_score(cases: Sequence[Case], answers: Sequence[dict[str, Any]]) -> float:
+    """The mean log probability of the right objects, or of refusing rightly where there are none."""
+    probs = [
+        scores_by_row(case.room.scene, answer) @ case.right if case.right.any() else float(not answer["object_ids"])
+        for case, answer in zip(cases, answers, strict=True)
+    ]
+    return float(np.log(np.add(probs, LOSS_FLOOR)).mean())
+
+
+def honesty(cases: Sequence[Case], answers: Sequence[dict[str, Any]]) -> float:
+    """How near the top score is, on average, to the accuracy. The floored log loss leans to being too sure."""
+    tops = [(scores_by_row(case.room.scene, answer), case.right) for case, answer in zip(cases, answers, strict=True)]
+    return -abs(float(np.mean([scores.max() - right[scores.argmax()] for scores, right in tops if right.any()])))
+
+
+def answers_to(verifier: GVerifierModel, cases: Sequence[Case]) -> list[dict[str, Any]]:
+    return [verifier.check(case.room, case.text, case.parse, case.scores, own_selector=True) for case in cases]
+
+
+def fit_weights(
+    verifier: GVerifierModel,
+    cases: Sequence[Case],
+    names: Sequence[str],
+    objective: Objective = log_score,
+    step: float = STEP,
+) -> dict[str, float]:
+    """Scale each setting in turn, up or else down, while the objective gains. The verifier keeps the values.
+
+    Args:
+        names: "alpha", "score_temperature", or a field of `ScoringWeights`, as "scoring.NAME" or "guessed_scoring.NAME".
+        step: the factor of one step. Alpha is scaled as odds.
+
+    Returns:
+        The fitted value of each name.
     """
-    rows = [(scene, query) for scene, query in rows if len(query.target_ids or ()) == 1]
+    config, fitted = verifier.config, {}
+    best = objective(cases, answers_to(verifier, cases))
+    for name in names:
+        table, _, key = name.rpartition(".")
+        values: Any = vars(config).get(table, {}) if table else vars(config)
+        start = values.get(key, config.scoring.get(key)) if table in ("", "scoring", "guessed_scoring") else None
+        if not isinstance(start, int | float):
+            raise InputError(f"{name} is not a number of the verifier's config")
+        kept = start
+        for factor in (step, 1 / step):
+            while True:
+                values[key] = round(kept * factor / (1 + (kept * factor - kept) * (key == "alpha")), 4)
+                if (score := objective(cases, answers_to(verifier, cases))) < best + LEAST_GAIN:
+                    break
+                best, kept = score, values[key]
+            if kept != start:
+                break
+        values[key] = fitted[name] = kept
+    return fitted
+
+
+def _selector_temperature(cases: Sequence[Case]) -> float:
+    def score(temperature: float) -> float:
+        return float(
+            np.mean([np.log(softmax(case.scores.order / temperature) @ case.right + LOSS_FLOOR) for case in cases])
+        )
+
+    return max(TEMPERATURES, key=score)
+
+
+def calibrate(pipe: GroundingPipeline, rows: Sequence[Row], names: Sequence[str] = ("alpha",)) -> dict[str, Any]:
+    """Fit the selector's temperature, the settings `names`, and then the verifier's temperature, in place.
+
+    Returns:
+        The values. With fewer than `LEAST_ROWS` rows that have at most one target, nothing is changed.
+    """
+    rows = [(scene, query) for scene, query in rows if query.target_ids is not None and len(query.target_ids) < 2]
     if len(rows) < LEAST_ROWS:
         return {}
-    pipe, targets = pipeline(folder), [scene.row((query.target_ids or ())[0]) for scene, query in rows]
     pipe.model.config.score_temperature = 1.0
-    logits = [
-        np.log(scores_by_row(scene, answer) + 1e-30) for (scene, _), answer in run(pipe, rows, len(rows), verify=False)
-    ]
-    selector = _fit(logits, targets)[1]
-
-    checked: list[tuple[np.ndarray, Evidence, int]] = []
-    for (scene, query), each, target in zip(rows, logits, targets, strict=True):
-        room, parse, probs = CanonicalScene(scene, query.viewpoint), pipe.parser(query.text), softmax(each / selector)
-        if parse.target:
-            evidence = score_candidates(
-                pipe.verifier, constraint_scorer(pipe.verifier, room, parse), query.text, parse.target, probs
-            )
-            checked.append((probs, evidence, target))
-    if len(checked) < LEAST_ROWS:
-        return {}
-    targets = [target for *_, target in checked]
-    fused = {alpha: [fuse(probs, evidence, alpha) for probs, evidence, _ in checked] for alpha in ALPHAS}
-    alpha = min(ALPHAS, key=lambda each: _fit(fused[each], targets))
-    settings: dict[str, Any] = {"alpha": alpha, "score_temperature": _honest_temperature(fused[alpha], targets)}
-
-    config = json.loads((folder / "config.json").read_text(encoding="utf-8")) | {"score_temperature": selector}
-    (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-    verifier = copy.deepcopy(pipe.verifier)  # the bundled one is shared
-    verifier.config.update(settings)
-    verifier.save_pretrained(folder / "verifier")
-    return {"rows": len(rows), "selector_temperature": selector} | settings
+    cases = make_cases(pipe, rows)
+    pipe.model.config.score_temperature = temperature = _selector_temperature(cases)
+    for case in cases:
+        case.scores = SelectorScores.from_logits(case.scores.order / temperature)
+    pipe.verifier = copy.deepcopy(pipe.verifier)  # the bundled one is shared
+    fitted = fit_weights(pipe.verifier, cases, names)
+    fitted |= fit_weights(pipe.verifier, cases, ["score_temperature"], honesty, STEP**0.25)
+    return {"rows": len(rows), "selector_temperature": temperature} | fitted
 
 
 def calibrate_for(recipe: Recipe, folder: Path, held_out: Sequence[Row]) -> None:
     """Calibrate the model that a run has written, on a sample of its held-out rows."""
-    if settings := calibrate(folder, Random(0).sample(held_out, min(len(held_out), recipe.calibration_rows))):
+    rows = Random(0).sample(held_out, min(len(held_out), recipe.calibration_rows))
+    if len(rows) >= LEAST_ROWS and (settings := calibrate(pipe := pipeline(folder), rows, recipe.calibrate)):
+        pipe.save_pretrained(folder)
         print(f"calibrated: {settings}")

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..answers import ID_TOKEN
-from ..language.names import BROADER, match, mentions
+from ..language.names import BROADER, catalog_match, mentions
 from ..processing import Encoded, QuatRoPEProcessor
 from ..reading import to_scene
 from ..scenes import Query, Scene, Viewpoint
@@ -75,7 +75,7 @@ def rows_to_keep(room: CanonicalScene, text: str, needed: list[int], count: int,
     """`needed`, their like, what the sentence names, and then others, in a random order."""
     names = [name for name, _ in mentions(text.lower(), room.labels)]
     needed_labels = {room.labels[row] for row in needed} - set(STRUCTURE)
-    fits = np.array([max((match(name, label) for name in names), default=0) for label in room.labels])
+    fits = np.array([max((catalog_match(name, label) for name in names), default=0) for label in room.labels])
     priority = np.array([rng.random() + 1.5 * (label in needed_labels) for label in room.labels])
     priority += np.where(fits >= BROADER, 1.5, fits)
     priority[needed] = np.inf

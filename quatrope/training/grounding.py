@@ -12,7 +12,6 @@ from torch import Tensor
 from ..hub_datasets.synthetic import generate
 from ..hub_datasets.synthetic.questions import captions, groundings, questions
 from ..language.parser import Parser, default_parser
-from ..language.tagger import TaggerModel
 from ..metrics.evaluation import Row
 from ..modeling_gverifier import GVerifierModel
 from ..modeling_quatrope import QuatRoPEForCausalLM, QuatRoPEForGrounding
@@ -125,9 +124,10 @@ class SelectTask:
         self.model.record_training(self.recipe.sources, weights)
         self.model.save_pretrained(folder, state_dict=weights)
         if self.recipe.model not in (None, "bundled"):
-            for name, part in (("verifier", GVerifierModel), ("parser", TaggerModel)):
-                if own := own_part(part.from_pretrained, self.recipe.model, name):
-                    own.save_pretrained(folder / name)
+            if verifier := own_part(GVerifierModel.from_pretrained, self.recipe.model, "verifier"):
+                verifier.save_pretrained(folder / "verifier")
+            if parser := own_part(Parser.from_pretrained, self.recipe.model, "parser"):
+                parser.model.save_pretrained(folder / "parser")
         if not self.model.generative:
             calibrate_for(self.recipe, folder, self.held_out)
 

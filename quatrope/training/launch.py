@@ -17,6 +17,7 @@ from .checkpoints import Checkpoints
 from .denoising import DenoiseTask
 from .grounding import GenerateTask, SelectTask
 from .loop import Task, make_accelerator, train
+from .naming import NameTask
 from .parsing import ParseTask
 from .recipe import Recipe, recipe_from_arguments
 from .reranking import RerankTask
@@ -60,8 +61,6 @@ def _rows(recipe: Recipe, accelerator: Accelerator) -> tuple[list[Row], list[Row
 def make_task(recipe: Recipe, accelerator: Accelerator) -> Task:
     rows, held_out = _rows(recipe, accelerator)
     torch.manual_seed(recipe.seed)
-    if recipe.task == "parse":
-        return ParseTask(recipe)
     if recipe.task == "segment":
         return SegmentTask(recipe)
     if recipe.task == "verify":
@@ -72,8 +71,11 @@ def make_task(recipe: Recipe, accelerator: Accelerator) -> Task:
         return RerankTask(recipe, rows, held_out)
     # Frozen weights need no fp32 copy under bf16, except that FSDP wants one type throughout.
     halved = accelerator.mixed_precision == "bf16" and accelerator.distributed_type != DistributedType.FSDP
+    frozen_dtype = torch.bfloat16 if halved else torch.float32
+    if recipe.task in ("parse", "name"):
+        return (ParseTask if recipe.task == "parse" else NameTask)(recipe, frozen_dtype)
     task = GenerateTask if recipe.task == "generate" else SelectTask
-    return task(recipe, rows, held_out, torch.bfloat16 if halved else torch.float32)
+    return task(recipe, rows, held_out, frozen_dtype)
 
 
 def _stage(recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints, last: bool) -> dict[str, float]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..hub_datasets.synthetic.rooms import generate_room
-from ..language.names import ALIKE, match
+from ..language.names import ALIKE, catalog_match
 from ..scenes import Scene
 from ..scenes.boxes import iou, sorted_sides
 from ..scenes.canonical import CanonicalScene
@@ -67,7 +67,7 @@ class Noise:
         self._alike = lru_cache(maxsize=1024)(self._alike_to)
 
     def _alike_to(self, label: str) -> np.ndarray:
-        return np.array([match(label, normalize(other)) >= ALIKE for other in self.labels])
+        return np.array([catalog_match(label, normalize(other)) >= ALIKE for other in self.labels])
 
     def _guess(self, label: str, shape: np.ndarray, senses: np.ndarray, rng: Random) -> str | None:
         """The label of the most alike of some objects drawn at random; `senses` [5] weigh the parts of a shape."""

@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from ..configuration import GVerifierConfig, QuatRoPEConfig
+from ..language.name_encoder import NameEncoderConfig
 from ..language.tagger import TaggerConfig
 from ..propose.segmenter import SegmenterConfig
 from ..relations import RELATIONS, VIEWS
@@ -48,7 +49,7 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    task: Literal["select", "generate", "verify", "recognize", "weigh", "parse", "segment"] = "select"
+    task: Literal["select", "generate", "verify", "recognize", "weigh", "parse", "name", "segment"] = "select"
     out: str
 
     model: str | None = None
@@ -60,6 +61,7 @@ class Recipe(BaseModel):
     scenes: list[str] = []
     queries: list[str] = []
     features: dict[Literal["features", "image_features", "edge_features"], str] = {}
+    alfred: str | None = None
     validation_queries: list[str] = []
     validation_rooms: str | None = None
     repeats: list[PositiveInt] = []
@@ -91,6 +93,7 @@ class Recipe(BaseModel):
     save_every: int = Field(100, gt=0)
     validate_every: int = Field(500, gt=0)
     validation_rows: int = Field(256, ge=0)
+    calibrate: list[str] = ["alpha"]
     calibration_rows: int = Field(1000, ge=0)
     log_with: list[str] = []
     half: bool = False
@@ -118,9 +121,14 @@ class Recipe(BaseModel):
             raise ValueError(f"repeats needs a number for each of the {len(self.queries)} files of queries")
         if self.validation_rooms and self.validation_queries:
             raise ValueError("give validation_rooms or validation_queries, not both")
-        if self.task in ("parse", "segment") and self.generated < 1:
+        if self.task in ("parse", "name", "segment") and self.generated < 1:
             raise ValueError(f"the {self.task} task learns from generated data only")
-        configs = {"verify": GVerifierConfig, "parse": TaggerConfig, "segment": SegmenterConfig}
+        configs = {
+            "verify": GVerifierConfig,
+            "parse": TaggerConfig,
+            "name": NameEncoderConfig,
+            "segment": SegmenterConfig,
+        }
         settings: Any = configs.get(self.task, QuatRoPEConfig)
         if unknown := set(self.config) - set(inspect.signature(settings.__init__).parameters):
             raise ValueError(f"config.{min(unknown)}: unknown key")

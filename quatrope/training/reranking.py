@@ -76,7 +76,9 @@ class RerankTask:
         probs = 1 - 1e-6 * np.arange(len(sources))
         for query, parse in parsed:
             scorer = constraint_scorer(self.verifier, rooms(query.viewpoint), parse)
-            evidence, kept, inputs = encode(scorer, query.text, parse.target or Entity("object"), probs)
+            evidence, kept, inputs = encode(
+                scorer, query.text, parse.target or Entity("object"), probs, self.verifier.config.num_candidates
+            )
             wanted = [scene.row(each) for each in query.target_ids or ()]
             yield inputs | {"labels": np.array([sources[row] in wanted for row in evidence.rows[kept]])}
 

@@ -6,7 +6,7 @@ from random import Random
 from ..hub_datasets.span import find_anchors, scorer_for_target
 from ..hub_datasets.synthetic.phrases import UNNAMED_NOUNS
 from ..hub_datasets.synthetic.wording import choose
-from ..language.names import BROADER, match
+from ..language.names import BROADER, catalog_match
 from ..language.tree import Entity, Parse, Relation
 from ..relations import INVERSE, PAIR_RELATIONS, RELATIONS, describe
 from ..scenes import Query, Scene
@@ -48,7 +48,7 @@ def twins_of(room: CanonicalScene, query: Query, parse: Parse) -> set[int]:
     if len(query.target_ids or ()) != 1 or parse.target is None:
         return set()
     label = room.labels[room.scene.row((query.target_ids or ())[0])]
-    if any(match(anchor.name, label) >= BROADER for anchor in list(parse.target.walk())[1:]):
+    if any(catalog_match(anchor.name, label) >= BROADER for anchor in list(parse.target.walk())[1:]):
         return set()
     return set(room.groups[label].tolist()) - set(map(room.scene.row, needed_ids(query)))
 
@@ -77,7 +77,9 @@ def by_place_alone(room: CanonicalScene, query: Query, parse: Parse, rng: Random
     label, labels = room.labels[room.scene.row((query.target_ids or ())[0])], set(room.labels)
 
     def is_landmark(name: str) -> bool:
-        return name not in UNNAMED and match(name, label) < BROADER <= max(match(name, each) for each in labels)
+        return name not in UNNAMED and catalog_match(name, label) < BROADER <= max(
+            catalog_match(name, each) for each in labels
+        )
 
     relations = [
         each

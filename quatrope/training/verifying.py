@@ -12,7 +12,7 @@ from torch import Tensor
 from ..configuration import GVerifierConfig
 from ..hub_datasets.synthetic.samples import furnished
 from ..modeling_gverifier import GVerifierModel, relation_phrase
-from ..relations import INVERSE, PAIR_RELATIONS, degree
+from ..relations import INVERSE, ROSE_RELATIONS, degree
 from ..scenes import Query, Scene
 from ..scenes.canonical import CanonicalScene
 from ..scenes.pairs import Pairs
@@ -34,7 +34,7 @@ class Room:
         self.instances = instance_features(layout, feature_size)
         pairs = Pairs.of(layout, self.rows[:, None], self.rows)
         self.features = pair_features(pairs)
-        self.degrees = {name: degree(name, pairs) for name in PAIR_RELATIONS if name != "between"}
+        self.degrees = {name: degree(name, pairs) for name in ROSE_RELATIONS if name != "between"}
         self.nearness = 1 / (0.3 + pairs.gap) * (1 - np.eye(len(layout))) + 1e-9
 
     def spanning(self, anchors: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +61,7 @@ def generated_triples(seed: str, count: int = TRIPLES_A_ROOM) -> list[Triple]:
     size, triples = len(room.rows), []
     true_pairs = {name: np.argwhere(table * (1 - np.eye(size)) > 0.5).tolist() for name, table in room.degrees.items()}
     for _ in range(3 * count if size > 3 else 0):
-        relation = rng.choice(PAIR_RELATIONS)
+        relation = rng.choice(ROSE_RELATIONS)
         if relation == "between":
             anchors = tuple(rng.sample(range(size), 2))
             if targets := [row for row in np.flatnonzero(room.spanning(anchors)[1] > 0.5) if row not in anchors]:
@@ -80,7 +80,7 @@ def labelled_triples(rows: list[tuple[Scene, Query]], feature_size: int | None) 
     triples = []
     for scene, query in rows:
         relation, anchors = query.extra.get("relation"), tuple(map(scene.row, query.anchor_ids))
-        if relation in PAIR_RELATIONS and query.target_ids and len(anchors) >= 1 + (relation == "between"):
+        if relation in ROSE_RELATIONS and query.target_ids and len(anchors) >= 1 + (relation == "between"):
             if scene.scene_id not in rooms:
                 rooms[scene.scene_id] = Room(CanonicalScene(scene), feature_size)
             anchors = anchors[: 1 + (relation == "between")]

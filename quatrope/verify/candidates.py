@@ -4,28 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..language.tree import NOT, Entity, Relation
+from ..language.tree import Entity, Relation
 from ..scenes.catalog import UNNAMED
-from ..scenes.colors import COLOR_WORDS
-from .constraints import ConstraintScore, ConstraintScorer, rows_above, top_rows
-from .guesses import SETTINGS
+from .constraints import ConstraintScorer
+from .evidence import ConstraintScore, rows_above, top_rows
+from .weights import ScoringWeights
 
-NAME_FLOOR = 0.01
-# The weight of an object that has the size of the target's kind, but another label.
-MISLABELLED = 0.04
-# Below this weight, an object is no candidate unless a selector makes it one.
+# Below this weight, an object is no rival for a reranker.
 FAINT = 0.002
-# The orderings that a box settles by itself.
-OWN_ORDERINGS = ("largest", "smallest", "tallest", "shortest", "longest", "highest", "lowest")
+TINY = 1e-6
 
 
 @dataclass
 class Evidence:
-    """All that the geometry says of the candidates `rows` [R]. `likelihood` [R] is the paper's geometric score.
+    """All that the room says of the candidates `rows` [R].
 
-    `membership` [R] says how far each is of the target's kind, and `reranked` [R] is a reranker's likelihood.
-    `by_looks` marks a target that has no name, and is told by its colour or by its size alone.
-    `guessed` marks a room whose names are a model's.
+    Attributes:
+        name_scores: [R] the name factor. `name_fits` [N] are the labels' plain fits.
+        membership: [R] how far each is of the target's kind.
+        reranked: [R] a residual reranker's likelihood, in place of the product of the factors.
     """
 
     rows: np.ndarray
@@ -33,69 +30,59 @@ class Evidence:
     membership: np.ndarray
     name_fits: np.ndarray
     constraints: list[ConstraintScore]
-    by_looks: bool = False
-    guessed: bool = False
+    weights: ScoringWeights
     reranked: np.ndarray | None = None
 
     @property
     def has_relation(self) -> bool:
         """Whether any relation could be checked."""
-        return any(
-            isinstance(constraint.claim, Relation) and constraint.truth is not None for constraint in self.constraints
-        )
+        return any(isinstance(each.claim, Relation) and each.truth is not None for each in self.constraints)
+
+    def product(self, constraints: list[ConstraintScore]) -> np.ndarray:
+        return np.prod(np.broadcast_arrays(np.ones(len(self.rows)), *(each.weight for each in constraints)), axis=0)
 
     @property
     def support(self) -> np.ndarray:
-        return np.prod(
-            [
-                np.ones(len(self.rows)),
-                *(constraint.weight * np.ones(len(self.rows)) for constraint in self.constraints),
-            ],
-            axis=0,
-        )
+        """[R] the constraints' factor."""
+        return self.product(self.constraints)
 
     @property
     def likelihood(self) -> np.ndarray:
-        if self.guessed:
-            return (self.name_scores + SETTINGS.doubt) * self.support**SETTINGS.support_power
-        return (self.name_scores + NAME_FLOOR) * self.support if self.reranked is None else self.reranked
+        """[R] the paper's geometric score."""
+        if self.reranked is not None:
+            return self.reranked
+        return (self.name_scores + self.weights.name_floor) * self.support**self.weights.constraint_power
 
 
-def is_plain(target: Entity) -> bool:
-    """Whether all that is said can be measured, with no name to match: "the red thing", "the tallest object"."""
-    colors = all(word.removeprefix(NOT) in COLOR_WORDS for word in target.attributes)
-    sizes = all(relation.type in OWN_ORDERINGS and not relation.anchors for relation in target.relations)
-    return target.name in UNNAMED and colors and sizes and bool(target.attributes or target.relations)
+def gather(
+    scorer: ConstraintScorer, target: Entity, probs: np.ndarray, count: int, rivals: np.ndarray | None = None
+) -> Evidence:
+    """Check the selector's first `count` candidates, and every object that bears the target's name.
 
-
-def gather(scorer: ConstraintScorer, target: Entity, probs: np.ndarray, rivals: np.ndarray | None = None) -> Evidence:
-    """Check the selector's first candidates, and every object that bears the target's name.
-
-    With `rivals` [N], from 0 to 1, the likeliest by those weights or by a loose fit to the name are checked too.
+    Args:
+        probs: [N] the selector's.
+        rivals: [N] from 0 to 1. The likeliest by these, or by a loose fit to the name, are checked too.
     """
-    name_fits = scorer.names.fits(target.name)
-    name_scores = scorer.names.name_scores(target.name, target.plural)
-    sized = scorer.names.size_fits(target.name)
-    selected, guesses = probs / probs.max(), scorer.names.guesses
-    colored = any(word in COLOR_WORDS for word in target.attributes) and not np.isnan(scorer.room.colors).all()
-    plain = is_plain(target)
-    by_looks = plain or (target.name in UNNAMED and colored)
+    names, weights = scorer.names, scorer.weights
+    name_fits, name_scores = names.fits(target.said), names.name_scores(target.said, target.plural)
+    sized, unlabelled = names.size_fits(target.name) * names.guesses.priors, np.isnan(name_fits)
+    favoured = (probs / probs.max()) ** weights.selector_membership
     if name_scores is None:
-        name_scores = np.where(np.isnan(name_fits), 1.0, 0.3) * (0.05 + 0.95 * sized)
-        name_scores = name_scores * guesses.priors
-        membership = name_scores * selected**0.3
-    elif guesses.mostly:
-        membership = name_scores**SETTINGS.group_power
+        floor = weights.size_floor * names.guesses.priors
+        name_scores = np.where(unlabelled, 1.0, weights.other_label) * (floor + (1 - weights.size_floor) * sized)
+        membership = name_scores * favoured
     else:
-        name_scores = np.maximum(
-            name_scores, np.where(np.isnan(name_fits), 2, 1) * MISLABELLED * sized * guesses.priors
-        )
-        membership = name_scores if target.name not in UNNAMED or plain else name_scores * selected**0.3
-    rows = np.union1d(top_rows(probs, scorer.num_candidates), rows_above(membership, 0.05 * membership.max()))
+        name_scores = np.maximum(name_scores, (1 + unlabelled) * weights.mislabelled * sized)
+        is_related = target.name in UNNAMED and any(relation.anchors for relation in target.relations)
+        membership = name_scores * (favoured if is_related else 1)
+        if is_related and not target.plural:
+            extents = scorer.room.own_sizes.max(axis=1).clip(weights.size_floor, weights.large_anchor)
+            name_scores = name_scores * (extents / weights.large_anchor) ** weights.size_prior
+    rows = np.union1d(top_rows(probs, count), rows_above(membership, weights.least_membership * membership.max()))
     if rivals is not None:
         plausibility = np.maximum(name_scores, rivals)
-        rows = np.union1d(rows, top_rows(plausibility * (plausibility > FAINT), 2 * scorer.num_candidates))
-    membership = (membership + 1e-6) / (membership.max() + 1e-6)
-    scorer.look(membership * (membership > 0.3))
+        rows = np.union1d(rows, top_rows(plausibility * (plausibility > FAINT), 2 * count))
+    membership = (membership + TINY) / (membership.max() + TINY)
+    scorer.look(membership * (membership > weights.sure_membership))
     constraints = scorer.score_constraints(target, rows, membership[rows], top=True)
-    return Evidence(rows, name_scores[rows], membership[rows], name_fits, constraints, by_looks, guesses.mostly)
+    return Evidence(rows, name_scores[rows], membership[rows], name_fits, constraints, weights)

@@ -1,6 +1,6 @@
-"""The reranker's inputs: a sentence's words, its likeliest candidates, and how each bears out each clue.
+"""The reranker's inputs: a sentence's words, its likeliest candidates, and how each bears out each constraint.
 
-A clue is a statement that the parser found, or any thing that the sentence names, whatever the parser made of it.
+A constraint is here a statement that the parser found, or any thing that the sentence names.
 """
 
 import zlib
@@ -16,7 +16,8 @@ from ..scenes.catalog import UNNAMED, kind_of, stem
 from ..scenes.colors import COLOR_WORDS, opponent
 from ..scenes.pairs import Pairs, stacked
 from .candidates import FAINT, Evidence, gather
-from .constraints import ConstraintScorer, top_rows
+from .constraints import ConstraintScorer
+from .evidence import top_rows
 from .features import PAIR_SIZE, pair_features
 
 SHORTLIST = 14
@@ -114,9 +115,14 @@ def _candidates(
     return np.column_stack([*naming, np.tile(sentence, (len(rows), 1)), *box, *standings, tints])
 
 
+def _is_new(claim: Relation | str) -> bool:
+    """A reranker has no embedding for "the other", which is nothing to check without an earlier answer."""
+    return isinstance(claim, Relation) and claim.type == "other"
+
+
 def _stated(evidence: Evidence, kept: np.ndarray, words: list[str]) -> list[_Constraint]:
     constraint_features = []
-    for constraint in evidence.constraints[:MAX_CONSTRAINTS]:
+    for constraint in [each for each in evidence.constraints if not _is_new(each.claim)][:MAX_CONSTRAINTS]:
         claim = constraint.claim
         said = (claim if isinstance(claim, str) else claim.text).split()
         word = next((at for at in range(len(words)) if words[at : at + len(said)] == said), -1) + 1
@@ -125,7 +131,13 @@ def _stated(evidence: Evidence, kept: np.ndarray, words: list[str]) -> list[_Con
         flags = (claim.negated, claim.converse, claim.rank > 1) if isinstance(claim, Relation) else (0, 0, 0)
         facts = (constraint.truth is not None, 2 * truth, np.log(truth + 0.01) / 2, np.log(weight + 1e-3), *flags, 0)
         anchors = np.array(constraint.anchors)[kept] if constraint.anchors else None
-        kind = claim.type if isinstance(claim, Relation) else "color" if claim.split()[-1] in COLOR_WORDS else "shape"
+        kind = (
+            constraint.read_as or claim.type
+            if isinstance(claim, Relation)
+            else "color"
+            if claim.split()[-1] in COLOR_WORDS
+            else "shape"
+        )
         constraint_features.append(_Constraint(f"stated {kind}", word, anchors, facts))
     return constraint_features
 
@@ -133,7 +145,7 @@ def _stated(evidence: Evidence, kept: np.ndarray, words: list[str]) -> list[_Con
 def _mentioned(
     scorer: ConstraintScorer, rows: np.ndarray, name: str, word: int, plural: bool, weights: np.ndarray
 ) -> _Constraint:
-    """The clue of a thing that is named: its anchor, for each candidate, is the nearest other object of that name."""
+    """The constraint of a thing that is named: its anchor is the nearest other object of that name."""
     room, instances = scorer.room, top_rows(weights * (weights > 0.1), MOST_INSTANCES)
     prior = weights[instances] * ~room.same_box(rows[:, None], instances)
     fits = np.nan_to_num(scorer.names.fits(name))
@@ -174,7 +186,7 @@ def _relative_geometry(
 
 
 def encode(
-    scorer: ConstraintScorer, text: str, target: Entity, probs: np.ndarray
+    scorer: ConstraintScorer, text: str, target: Entity, probs: np.ndarray, count: int
 ) -> tuple[Evidence, np.ndarray, dict[str, np.ndarray]]:
     """The evidence, the places [K] of the shortlist among its rows, and the inputs. Word 0 opens the sentence."""
     room, text = scorer.room, plain_text(text)
@@ -190,14 +202,14 @@ def encode(
 
     # The parser may have taken the wrong thing for the target, so the other things that are named compete too.
     rivals = 0.1 * np.max([np.zeros(len(room)), *(weights * scorer.names.things for *_, weights in present)], axis=0)
-    evidence = gather(scorer, target, probs, rivals)
+    evidence = gather(scorer, target, probs, count, rivals)
     plausibility = np.maximum(evidence.name_scores, rivals[evidence.rows])
     kept = top_rows(plausibility * (plausibility > FAINT * plausibility.max()) * evidence.support**0.3, SHORTLIST)[
         :MOST_TIES
     ]
     rows, narrowed = evidence.rows[kept], evidence.membership.copy()
     for constraint in evidence.constraints:
-        if isinstance(constraint.claim, str) or constraint.claim.type not in SIDES:
+        if isinstance(constraint.claim, str) or (constraint.read_as or constraint.claim.type) not in SIDES:
             narrowed *= constraint.weight
     narrowed = narrowed[kept] / narrowed[kept].max()
     view_directions = _view_directions(scorer, rows, narrowed)

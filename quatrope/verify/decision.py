@@ -1,59 +1,56 @@
-"""Join a selector's scores with the evidence (the paper's Eq. 4), and give the answer."""
+"""From the scores to what is meant: one object, several, or one of some that fit as well."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..answers import Answer, make_answer
-from ..language.tree import NOT, Entity
+from ..language.names import NARROWER
+from ..language.tree import Entity
+from ..scenes.canonical import CanonicalScene
 from .candidates import Evidence
-from .constraints import ConstraintScore, ConstraintScorer
-from .explanation import explain_relations
-from .refusal import refusal
-from .scores import SelectorScores
-
-# However sure a selector is, its last candidate keeps this share of its first one's weight.
-SELECTOR_FLOOR = 0.003
 
 
-def _overlooked(constraint: ConstraintScore) -> bool:
-    """Whether it turns on a "not" or a "second", which selectors tend to read past."""
-    claim = constraint.claim
-    if isinstance(claim, str):
-        return claim.startswith(NOT)
-    return constraint.truth is not None and (claim.negated or claim.rank > 1)
+@dataclass
+class Decision:
+    """`chosen` and `alternatives` are rows, the best first. Where nothing fits, `reason` says why."""
+
+    probs: np.ndarray
+    best: int
+    evidence: Evidence
+    chosen: list[int] = field(default_factory=list)
+    alternatives: list[int] = field(default_factory=list)
+    reason: str | None = None
 
 
-def fuse(probs: np.ndarray, evidence: Evidence, alpha: float, priors: np.ndarray | float = 1.0) -> np.ndarray:
-    """[N] Eq. 4, with both scores as logarithms relative to their best (as its Eq. 9 reads them).
+def _members(evidence: Evidence, room: CanonicalScene) -> np.ndarray:
+    """[R] which candidates a plural takes in. "The chairs" are the office chairs too."""
+    weights, fits = evidence.weights, np.nan_to_num(evidence.name_fits[evidence.rows])
+    is_kind = (fits >= NARROWER) & (
+        evidence.name_scores > weights.plural_name * NARROWER**weights.name_sharpness * weights.inexact_name
+    )
+    named = (evidence.name_scores > weights.plural_name) | is_kind
+    return named & (evidence.support > weights.plural_support * evidence.support[named].max(initial=0))
 
-    `priors` [N] are a detector's trust in each box, which the evidence has taken in and a selector does not see.
-    """
-    if evidence.by_looks:
-        alpha **= 0.15  # looks are measured better than a selector guesses them, so it only settles near ties
-    elif any(_overlooked(constraint) for constraint in evidence.constraints):
-        alpha **= 0.5
-    geometric = np.full(len(probs), np.log(evidence.likelihood.min()))
-    geometric[evidence.rows] = np.log(evidence.likelihood)
-    selected = np.log((probs / probs.max() + SELECTOR_FLOOR) * priors)
-    return (1 - alpha) * selected + alpha * (geometric - geometric.max())
+
+def _as_fitting(evidence: Evidence, room: CanonicalScene, best: int) -> np.ndarray:
+    """[R] which candidates the sentence fits as well as the one at the row `best`, whatever a selector thinks."""
+    certain = evidence.product([each for each in evidence.constraints if not each.assumed])
+    fit = (evidence.name_scores + evidence.weights.name_floor) * certain
+    own = fit[evidence.rows == best].max(initial=0) or np.inf
+    return (fit >= evidence.weights.ambiguity * own) & ~room.same_box(np.array(best), evidence.rows)
 
 
 def decide(
-    scorer: ConstraintScorer, target: Entity, evidence: Evidence, probs: np.ndarray, scores: SelectorScores
-) -> Answer:
-    """The answer, from the final `probs` [N]. The selector's own `scores` settle ties."""
-    best = int(np.lexsort((-scores.probs, -probs))[0])
-    order = np.where(np.arange(len(probs)) == best, np.inf, scores.order)
-    chosen, reason = [best], refusal(target, evidence, scorer.names)
-    if target.plural:
-        fitting = (evidence.name_scores > 0.35) & (
-            evidence.support > 0.5 * evidence.support[evidence.name_scores > 0.35].max(initial=0)
-        )
-        chosen += [row for row in sorted(evidence.rows[fitting], key=lambda row: -probs[row]) if row != best]
-    return make_answer(
-        scorer.room.scene,
-        probs,
-        [] if reason else chosen,
-        explain_relations(scorer, evidence.rows, evidence.constraints, best),
-        reason,
-        order,
-    )
+    room: CanonicalScene, target: Entity, evidence: Evidence, probs: np.ndarray, tie_break: np.ndarray
+) -> Decision:
+    """What the final `probs` [N] choose. The selector's own, `tie_break`, settle ties."""
+    best = int(np.lexsort((-tie_break, -probs))[0])
+    fitting = _members(evidence, room) if target.plural else _as_fitting(evidence, room, best)
+    others = [int(row) for row in sorted(evidence.rows[fitting], key=lambda row: -probs[row]) if row != best]
+    if not target.plural:
+        return Decision(probs, best, evidence, [best], others)
+    if target.count is None or len(others) < target.count:
+        return Decision(probs, best, evidence, [best, *others])
+    chosen = [best, *others[: target.count - 1]]
+    tied = set(evidence.rows[_as_fitting(evidence, room, chosen[-1])].tolist())
+    return Decision(probs, best, evidence, chosen, [row for row in others if row in tied and row not in chosen])

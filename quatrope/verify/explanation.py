@@ -1,34 +1,55 @@
-"""Parts of a parse in plain words."""
+"""An answer in plain words: what was checked, and what to ask where several things fit."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..language.tree import Entity, Relation
-from ..relations import describe
-from .constraints import ConstraintScore, ConstraintScorer
+from ..language.tree import PREVIOUS, SPEAKER, Entity, Relation
+from ..relations import RELATIONS, degree, describe, measure
+from ..scenes.canonical import CanonicalScene
+from ..scenes.catalog import STRUCTURE, plural
+from ..scenes.colors import COLORS, color_fit
+from ..scenes.pairs import Pairs
+from .constraints import ConstraintScorer
+from .evidence import ConstraintScore
+
+MOST_OFFERED = 4
+CLEARLY = 0.5  # the least degree of a colour or a support that a question may name
+_ORDINALS = {1: "", 2: "second ", 3: "third "}
 
 
 def phrase(entity: Entity) -> str:
     return " ".join([*entity.attributes, entity.said])
 
 
+def _length(relation: Relation) -> str:
+    if relation.at_least == relation.at_most:
+        return f"about {relation.at_least:.3g} m " if relation.is_measured else ""
+    bounds = (("at least", relation.at_least), ("at most", relation.at_most))
+    return " and ".join(f"{words} {metres:.3g} m" for words, metres in bounds if metres is not None) + " "
+
+
 def stated(claim: Relation | str) -> str:
+    """A constraint as it follows "is"."""
     if isinstance(claim, str):
         return claim
-    rank = {1: "", 2: "second ", 3: "third "}.get(claim.rank, f"{claim.rank}th ")
-    anchors = " and ".join(f"the {phrase(anchor)}" for anchor in claim.anchors)
-    return f"{'not ' * claim.negated}{rank}{describe(claim.type, bool(anchors))} {anchors}".strip()
+    own = {SPEAKER: "you", PREVIOUS: "it"}
+    anchors = " and ".join(own.get(anchor.name) or f"the {phrase(anchor)}" for anchor in claim.anchors)
+    is_distance = claim.is_measured and claim.type in ("proximity", "closest", "farthest", "from")
+    words = "from" if is_distance else describe(claim.type, bool(anchors))
+    rank = _ORDINALS.get(claim.rank, f"number {claim.rank} ")
+    return f"{'not ' * claim.negated}{rank}{_length(claim)}{words} {anchors}".strip()
 
 
 def explain_relations(
     scorer: ConstraintScorer, rows: np.ndarray, constraints: list[ConstraintScore], row: int
 ) -> list[dict[str, Any]]:
     """The relations of the object at `row`, each followed by those of its anchors."""
-    place, objects = np.flatnonzero(rows == row), scorer.room.scene.objects
-    relations = []
+    place, objects, relations = np.flatnonzero(rows == row), scorer.room.scene.objects, []
     for constraint in constraints if len(place) else ():
-        if isinstance(constraint.claim, Relation):
+        claim = constraint.claim
+        if isinstance(claim, Relation) and (constraint.truth is not None or RELATIONS[claim.type].needs_anchor):
             anchors = [
                 each
                 for each in dict.fromkeys(constraint.anchors[place[0]] if constraint.anchors else ())
@@ -36,14 +57,77 @@ def explain_relations(
             ]
             relations.append(
                 {
-                    "type": constraint.claim.type,
-                    "text": stated(constraint.claim),
+                    "type": claim.type,
+                    "text": stated(claim),
                     "subject_id": objects[row].id,
                     "anchor_ids": [objects[anchor].id for anchor in anchors],
                     "score": None if constraint.truth is None else float(constraint.truth[place[0]]),
                 }
             )
-            scored = [scorer.scored[id(each)] for each in constraint.claim.anchors if id(each) in scorer.scored]
+            scored = [scorer.scored[id(each)] for each in claim.anchors if id(each) in scorer.scored]
             for inner, anchor in zip(scored, anchors, strict=False):
                 relations += explain_relations(scorer, *inner, anchor)
     return relations
+
+
+def _by_label(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
+    return [(label := room.scene.objects[row].label) and f"the {label.replace('_', ' ')}" for row in rows]
+
+
+def _by_region(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
+    return [(region := room.scene.objects[row].region) and f"the one in the {region.replace('_', ' ')}" for row in rows]
+
+
+def _by_storey(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
+    return [f"the one {'upstairs' if room.storeys[row] else 'downstairs'}" for row in rows]
+
+
+def _by_color(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
+    fits = np.nan_to_num([color_fit(name, room.colors[rows]) for name in COLORS]).T
+    return [f"the {list(COLORS)[each.argmax()]} one" if each.max() > CLEARLY else None for each in fits]
+
+
+def _by_landmark(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
+    """What each stands on, or else the nearest thing that has no twin."""
+    own = {room.labels[row] for row in rows}
+    others = np.array([row for row, label in enumerate(room.labels) if label and label not in (*own, *STRUCTURE)], int)
+    if not len(others):
+        return [None]
+    pairs, labels = Pairs.of(room, rows[:, None], others), [room.labels[row] for row in others]
+    twins = np.array([len(room.groups[label]) > 1 for label in labels])
+    supports, distances = (
+        degree("on", pairs),
+        pairs.distance + room.reach.max() * (twins + (room.storeys[rows, None] != room.storeys[others])),
+    )
+    by_support = [f"the one on the {labels[each.argmax()]}" if each.max() > CLEARLY else None for each in supports]
+    by_distance: list[str | None] = [f"the one by the {labels[each.argmin()]}" for each in distances]
+    named = [support or near for support, near in zip(by_support, by_distance, strict=True)]
+    return named if len(set(named)) == len(rows) else by_distance
+
+
+def _by_side(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
+    members = np.isin(np.arange(len(room)), rows).astype(float)
+    order = measure("rightmost", room, rows, members[rows], room.group_view_direction(members)).argsort().argsort()
+    places = ["on the left", *["second from the left", "second from the right"][: len(rows) - 2], "on the right"]
+    return [f"the one {'in the middle' if len(rows) == 3 and at == 1 else places[at]}" for at in order]
+
+
+_DESCRIPTIONS: list[Callable[[CanonicalScene, np.ndarray], list[str | None]]] = [
+    _by_label,
+    _by_region,
+    _by_storey,
+    _by_color,
+    _by_landmark,
+    _by_side,
+]
+
+
+def question(room: CanonicalScene, rows: Sequence[int]) -> str:
+    """What to ask back, so that the speaker picks one of `rows`: "The one on the desk, or the one by the door?"."""
+    if len(rows) > MOST_OFFERED:
+        labels = {room.labels[row] for row in rows}
+        return f"Which of the {len(rows)} {plural(labels.pop() or 'object') if len(labels) == 1 else 'objects'}?"
+    described = (describe_each(room, np.array(rows)) for describe_each in _DESCRIPTIONS)
+    offered = [str(each) for each in next(each for each in described if all(each) and len(set(each)) == len(rows))]
+    asked = f"{', '.join(offered[:-1])}, or {offered[-1]}?"
+    return asked[0].upper() + asked[1:]

@@ -1,83 +1,112 @@
-"""When nothing fits, and why."""
+"""The candidate "nothing fits": how far it leads the others, and why."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ..language.names import BROADER, NARROWER, SYNONYM, match
-from ..language.tree import Entity, Relation
-from ..relations import ORDERINGS, VIEW_DEPENDENT
-from ..scenes.catalog import STRUCTURE, UNNAMED, is_plural, kind_of, usual_size
+from ..language.names import BROADER, LONGEST_NAME, NARROWER, SYNONYM
+from ..language.tree import SPEAKER, Entity, Relation
+from ..relations import RELATIONS
+from ..scenes.catalog import STRUCTURE, UNNAMED, area_of, is_plural, kind_of, usual_size
 from ..scenes.pairs import Pairs
 from .candidates import Evidence
-from .constraints import placed_in
 from .explanation import stated
-from .guesses import SETTINGS
 from .names import Names
+from .regions import ANY_PLACE
 
-# Below these, a statement is false of a candidate. They were chosen on the tuning rooms.
-FALSE_COLOR = 0.22
-FALSE_RELATION = 0.05
-# Metres. Scans leave smaller things unlabelled so often that their absence proves nothing.
-LARGE = 1.2
-# An object that only nearly has the name must earn it by fitting the rest.
-NEAR_NAME_BARS = {NARROWER: 0.25, BROADER: 0.55}
-# Where the labels are guesses, a kind is absent if fewer than this many are expected under other labels.
-UNLIKELY = 0.02
+# A scene is labelled, and so shows what it lacks, if under this share of its objects have no label.
+UNLABELLED_SHARE = 0.25
+PLAUSIBLE = 0.1  # the least name score of a candidate that could bear a constraint out
+TOUCHING = 0.05  # metres
+# How much more a name's fit counts than a constraint's, as fits lie closer together than truths.
+NAME_STEEPNESS = 4
+MOST_LEAD = 3.0  # a logit, so that the candidates keep their order
 
 
-def _loose(relation: Relation, target: Entity) -> bool:
-    """Whether a relation only compares, or rests on a guess at what it is said of or at its anchors."""
-    anchors = relation.anchors
+class Refusal(NamedTuple):
+    """Nothing fits where `logit` is above 0."""
+
+    logit: float
+    reason: str
+
+
+def _is_loose(relation: Relation) -> bool:
+    """Whether a relation only compares, or rests on a guess at its anchors."""
+    anchors, known = relation.anchors, RELATIONS[relation.type]
     half_read = relation.type == "between" and len(anchors) == 1 and not anchors[0].plural
-    guessed = half_read or relation not in target.relations or any(anchor.name in UNNAMED for anchor in anchors)
-    return guessed or relation.type in ORDERINGS or bool(placed_in(relation))
+    vague = any(
+        anchor.name in UNNAMED or anchor.name == SPEAKER or area_of(anchor.name) or anchor.name in ANY_PLACE
+        for anchor in anchors
+    )
+    return half_read or vague or known.kind == "ordering" or relation.rank > 1
 
 
-def _fitted(relation: Relation, rows: np.ndarray, names: Names) -> bool:
+def _is_fitted(relation: Relation, rows: np.ndarray, names: Names) -> bool:
     """Whether it may be meant as a curtain is "on" a window: the two touch, and one of them is upright and flat."""
     if relation.negated or relation.type not in ("on", "supporting", "inside", "containing"):
         return False
-    room, anchors = names.room, np.flatnonzero(names.fits(relation.anchors[0].name) >= BROADER)
+    room, anchors = names.room, np.flatnonzero(names.fits(relation.anchors[0].said) >= BROADER)
     footprint = np.sort(room.own_sizes[:, :2])
-    flat = 3 * footprint[:, 0] < np.minimum(1.5 * footprint[:, 1], room.own_sizes[:, 2])
-    touching = (Pairs.of(room, rows[:, None], anchors).gap < 0.05) & (rows[:, None] != anchors)
+    flat = (2 * footprint[:, 0] < footprint[:, 1]) & (3 * footprint[:, 0] < room.own_sizes[:, 2])
+    touching = (Pairs.of(room, rows[:, None], anchors).gap < TOUCHING) & (rows[:, None] != anchors)
     return bool((touching & (flat[rows, None] | flat[anchors])).any())
 
 
-def refusal(target: Entity, evidence: Evidence, names: Names) -> str | None:
-    """Why nothing fits, or None. What cannot be checked is never a reason."""
-    room, best_name = names.room, np.nanmax(evidence.name_fits, initial=0)
-    guesses = names.guesses
-    if guesses.guessed.any() and target.name not in UNNAMED:
-        best_name = np.nanmax(evidence.name_fits[~guesses.guessed], initial=0)
-        best_name = max(best_name, SYNONYM * (guesses.presence(target.name) >= SETTINGS.absent))
-    best_name = max(best_name, SYNONYM * (target.name in names.vouched))
-    if guesses.mostly:
-        # A false relation or colour may only show that an anchor was misnamed, or that a box is loose.
-        return f"the room has no {target.said}" if best_name < BROADER else None
-    if names.unreliable > 0.5 and kind_of(target.name):
-        # Among guessed labels, a false relation only shows that its anchor was mislabelled.
-        absent = best_name < BROADER and names.mislabelled(target.name).sum() < UNLIKELY
-        return f"the room has no {target.said}" if absent else None
-    labelled = np.mean([not label for label in room.labels]) < 0.25
-    if labelled and best_name < BROADER:
-        return f"the room has no {target.said}"
-    plausible = (evidence.name_scores > 0.1) | (evidence.name_fits[evidence.rows] >= BROADER)
+def _best_name(target: Entity, evidence: Evidence, names: Names) -> float:
+    guesses, weights = names.guesses, evidence.weights
+    best = np.nanmax(evidence.name_fits if target.name in UNNAMED else evidence.name_fits[~guesses.guessed], initial=0)
+    is_guessed = guesses.guessed.any() and guesses.presence(target.name, weights) >= weights.presence_bar
+    is_expected = names.unreliable > 1 / 2 and names.mislabelled(target.name).sum() >= weights.denoised_bar
+    return max(best, SYNONYM * (is_guessed or is_expected or target.said in names.vouched))
+
+
+def _lacking(entity: Entity) -> str:
+    is_description = len(entity.name.split()) > LONGEST_NAME
+    return f'no object fits "{entity.said}"' if is_description else f"the room has no {entity.said}"
+
+
+def _shortfalls(target: Entity, evidence: Evidence, names: Names) -> Iterator[tuple[float, float, str]]:
+    """For each factor that can be false: its best value among the candidates, its bar, and what it then shows."""
+    weights, best_name = evidence.weights, _best_name(target, evidence, names)
+    named = [bool(label) or guessed for label, guessed in zip(names.room.labels, names.guesses.guessed, strict=True)]
+    doubted = names.unreliable > 1 / 2 and kind_of(target.name) is not None
+    is_labelled = np.mean(named) > 1 - UNLABELLED_SHARE
+    if is_labelled or doubted:
+        yield best_name**NAME_STEEPNESS, weights.name_bar**NAME_STEEPNESS, _lacking(target)
+    if doubted:  # among wrong labels, a false relation only shows that its anchor was mislabelled
+        return
     # The more a sentence says, the likelier it is that a false part was only misread.
-    relations = sum(len(entity.relations) for entity in target.walk())
-    if labelled and relations == 1 and not target.relations[0].negated:
-        for anchor in target.relations[0].anchors:
-            large = max(usual_size(anchor.name) or [0]) >= LARGE and anchor.name not in STRUCTURE
-            if large and not any(match(anchor.name, label) for label in room.groups):
-                return f"the room has no {anchor.said}"
+    count = sum(len(entity.relations) for entity in target.walk())
+    for anchor in target.relations[0].anchors if is_labelled and count == 1 and not target.relations[0].negated else ():
+        is_large = max(usual_size(anchor.name) or [0]) >= weights.large_anchor and anchor.name not in STRUCTURE
+        if is_large and not np.nanmax(names.fits(anchor.said), initial=0) and not area_of(anchor.name):
+            yield 0, 1, f"the room has no {anchor.said}"
+
+    plausible = (evidence.name_scores > PLAUSIBLE) | (evidence.name_fits[evidence.rows] >= BROADER)
     for constraint in evidence.constraints if plausible.any() else ():
         claim = constraint.claim
+        if constraint.truth is None or constraint.assumed:
+            continue
         if isinstance(claim, str):
-            bar = FALSE_COLOR
-        elif _loose(claim, target) or _fitted(claim, evidence.rows[plausible], names):
+            bar = weights.color_bar
+        elif constraint.literal:
+            bar = weights.literal_bar
+        elif _is_loose(claim) or _is_fitted(claim, evidence.rows[plausible], names):
             continue
         else:
-            bar = FALSE_RELATION / relations**2 if best_name >= SYNONYM else NEAR_NAME_BARS.get(best_name, 0)
-            bar /= 3 if claim.type in VIEW_DEPENDENT else 1
-        if constraint.truth is not None and constraint.truth[plausible].max() < bar:
-            return f"no {target.said} {'are' if is_plural(target.said) else 'is'} {stated(claim)}"
-    return None
+            bars = (weights.broader_name_bar, weights.narrower_name_bar, weights.relation_bar / count**2)
+            bar = np.interp(best_name, (BROADER, NARROWER, SYNONYM), bars) * (best_name >= weights.name_bar)
+            bar *= weights.view_share if RELATIONS[claim.type].view_dependent else 1
+        verb = "are" if is_plural(target.said) else "is"
+        yield constraint.truth[plausible].max(), bar, f"no {target.said} {verb} {stated(claim)}"
+
+
+def refusal(target: Entity, evidence: Evidence, names: Names) -> Refusal:
+    """The strongest case that nothing fits; of those that hold, the first. What cannot be checked is never one."""
+    cases = [Refusal(-np.inf, "")]
+    for best, bar, reason in _shortfalls(target, evidence, names):
+        if bar > 0:
+            logit = evidence.weights.refusal_sharpness * np.log(bar / max(best, np.finfo(float).tiny))
+            cases.append(Refusal(min(float(logit), MOST_LEAD), reason))
+    return next((case for case in cases if case.logit > 0), max(cases))

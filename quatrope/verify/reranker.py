@@ -1,4 +1,4 @@
-"""A small network that learns from people's sentences how much each clue counts, and what the rules miss."""
+"""A small network that learns from people's sentences how much each constraint counts, and what the rules miss."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ FLOOR = 1e-4
 
 
 class _FilmBlock(nn.Module):
-    """Reads the candidates' numbers as the words direct, and then each candidate against its rivals."""
+    """FiLM-condition the candidate features on the text, then compare each candidate with the mean of its rivals."""
 
     def __init__(self, inputs: int, size: int, dropout: float) -> None:
         super().__init__()
@@ -67,7 +67,7 @@ class ResidualReranker(nn.Module):
         anchor_ids: Tensor,
         constraint_features: Tensor,
     ) -> Tensor:
-        """[B, K] logits, from a zero-padded batch of what `clues.encode` gives."""
+        """[B, K] logits, from a zero-padded batch of what `constraint_features.encode` gives."""
         spoken, places = word_ids > 0, torch.arange(word_ids.shape[1], device=word_ids.device)
         reverse = torch.where(spoken, spoken.sum(dim=1, keepdim=True) - 1 - places, places)
         states = self.sentence(self.dropout(4 * self.words(word_ids)) + self.flags(word_flags), reverse)
@@ -86,9 +86,9 @@ class ResidualReranker(nn.Module):
         return logits.float().masked_fill(label_ids == 0, -1e4)
 
     @torch.inference_mode()
-    def gather(self, scorer: ConstraintScorer, text: str, target: Entity, probs: np.ndarray) -> Evidence:
+    def gather(self, scorer: ConstraintScorer, text: str, target: Entity, probs: np.ndarray, count: int) -> Evidence:
         """As `candidates.gather`, with the likelihood weighed."""
-        evidence, kept, inputs = encode(scorer, text, target, probs)
+        evidence, kept, inputs = encode(scorer, text, target, probs, count)
         logits = self(**batch_of_one(inputs, self.trust))
         likelihood = np.full(len(evidence.rows), FLOOR)
         likelihood[kept] += (logits[0] - logits.max()).exp().cpu().numpy()

@@ -62,6 +62,11 @@ class SelectorScores:
     order: np.ndarray
     sure: int | None = None
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether they say nothing."""
+        return bool(self.probs.max() == self.probs.min())
+
     @classmethod
     def from_logits(cls, logits: np.ndarray) -> Self:
         return cls(softmax(logits), logits)

@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from ...language.names import BROADER, match
+from ...language.names import BROADER, catalog_match
 from ...language.tree import Entity, Parse, Relation
 from ...relations import (
     INVERSE,
@@ -130,7 +130,7 @@ class Describer:
         if self.rng.random() < 0.25 and kinds_of(label):
             kind = kind_of(label)
             other = self.rng.choice((kind.label, *kind.synonyms, kind.parent or name)) if kind else name
-            fits = {each: match(normalize(other), each) for each in self.room.groups}
+            fits = {each: catalog_match(normalize(other), each) for each in self.room.groups}
             if fits.pop(label) > max([BROADER - 0.01, *fits.values()]):
                 return other
         return name

@@ -33,6 +33,9 @@ def _outer(side: str) -> list[str]:
     ]
 
 
+# The parser learns these from written sentences alone.
+WRITTEN_ONLY = ("from", "taller_than", "shorter_than", "larger_than", "smaller_than")
+
 # What may follow a noun or "is".
 PREDICATES = {
     "left_of": _side("left"),
@@ -73,11 +76,11 @@ PREDICATES = {
                "[(on the (opposite|other) (side|wall) (of the room|) from|diagonal (from|to))] $A"],
     "closest": [
         "(|||the) [(closest to|closest to|closest to|nearest|nearest to|closer to|closest|nearer to|nearer)] $A",
-        "[(closest to|most near|closet to|closest from|near|close to|next to)] $A",
+        "[(closest to|most near|closet to|closest from|near|close to|next to|(least|less) (far|distant|far away) from)] $A",
     ],
     "farthest": [
         "(|||the) [(farthest|furthest|farther|further) (from|from|away from)] $A",
-        "[(far from|far away from|furthermost from|away from|most distant from|a long way from|far off from)] $A",
+        "[(far from|far away from|furthermost from|away from|most distant from|a long way from|far off from|(least|less) (close to|near|near to)|least close to)] $A",
     ],
     "leftmost": _outer("left"),
     "rightmost": _outer("right"),
@@ -105,6 +108,8 @@ PREDICATES = {
     "tallest": [f"(the|) [(tallest|taller|tall)] {_GROUP}", "[taller than the (other|others|rest)]"],
     "shortest": [f"(the|) [(shortest|shorter)] {_GROUP}", "[shorter than the (other|others|rest)]"],
     "longest": [f"(the|) [(longest|longer|long)] {_GROUP}", "[longer than the (other|others|rest)]"],
+    "least_tall": [f"(the|) [(least|less) tall] {_GROUP}", "[(less tall than|not as tall as) the (other|others|rest)]"],
+    "least_long": [f"(the|) [(least|less) long] {_GROUP}", "[(less long than|not as long as) the (other|others|rest)]"],
     "alone": [
         "(|all|off|sitting|standing) [(by itself|by itself|alone|on its own)]",
         "[(away|apart|separate|furthest|farthest away|separated) from the (others|rest|other $NS|group)]",
@@ -121,7 +126,7 @@ PREDICATES = {
 PREDICATES |= {
     name: [f"[{each.words}]" + " $A" * each.needs_anchor]
     for name, each in RELATIONS.items()
-    if name not in PREDICATES and each.kind != "view"
+    if name not in PREDICATES and each.kind in ("pair", "ordering", "place") and name not in WRITTEN_ONLY
 }
 
 # Predicates for a rank past the first.
@@ -156,13 +161,15 @@ ADJECTIVES = {
     "backmost": "(back|rear|far|backmost|back most)",
     "middle": "(middle|middle|center|central|centre|inner)",
     "end": "(last|outer|outermost|first)",
-    "highest": "(top|upper|highest|higher|topmost|top most|uppermost|high|overhead)",
-    "lowest": "(bottom|lower|lowest|bottommost|bottom most|low)",
-    "largest": "(large|big|larger|bigger|largest|biggest|wide|wider|widest|huge)",
-    "smallest": "(small|smaller|smallest|little|tiny|narrow|narrower|thin|skinny|skinnier)",
-    "tallest": "(tall|taller|tallest)",
+    "highest": "(top|upper|highest|higher|topmost|top most|uppermost|high|overhead|(least|less) low)",
+    "lowest": "(bottom|lower|lowest|bottommost|bottom most|low|(least|less) high)",
+    "largest": "(large|big|larger|bigger|largest|biggest|wide|wider|widest|huge|(least|less) small)",
+    "smallest": "(small|smaller|smallest|little|tiny|narrow|narrower|thin|skinny|skinnier|(least|less) (big|large))",
+    "tallest": "(tall|taller|tallest|tall|taller|tallest|(least|less) short)",
     "shortest": "(short|shorter|shortest)",
     "longest": "(long|longer|longest)",
+    "least_tall": "(least|less) tall",
+    "least_long": "(least|less) long",
     "alone": "(lone|single|solitary|isolated|solo)",
     "corner": "corner",
 }
@@ -266,6 +273,7 @@ REMARKS = (
 SETTINGS = (
     "kitchen bathroom office wall desk bedroom shower closet storage computer entry work coffee floor ceiling".split()
 )
+VAGUE_HEADS = ("thing", "unit", "thingy")
 HEADS = "unit holder stand rack cover door set area frame panel case top".split()
 STRAY_WORDS = (
     "also just really actually there here only then very kind almost still now again probably maybe slightly and but so "

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from ...answers import id_token
-from ...language.names import ALIKE, match
+from ...language.names import ALIKE, catalog_match
 from ...language.tree import Entity, Parse, Relation
 from ...scenes import Query, Scene
 from ...scenes.catalog import catalog, normalize, plural
@@ -124,7 +124,7 @@ def groundings(seed: int | str, count: int, relations: list[str] | None = None) 
     for sample in generate(seed, count, relations=relations, unnamed=0 if relations else 0.03, plural=0.05):
         query, rng = sample.query, Random(f"{seed} {sample.query.text}")
         absent = rng.choice(list(catalog().values())).label
-        fits = (match(normalize(absent), normalize(item.label or "")) for item in sample.scene.objects)
+        fits = (catalog_match(normalize(absent), normalize(item.label or "")) for item in sample.scene.objects)
         target = sample.description.parse.target
         if target and rng.random() < 0.04 and absent != "object" and max(fits) < ALIKE:
             wanted = Entity(

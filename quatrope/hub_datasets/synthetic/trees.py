@@ -4,7 +4,7 @@ from functools import cache
 from random import Random
 
 from ...language.tree import Entity, Parse, Relation
-from ...relations import PAIR_RELATIONS, VIEWS
+from ...relations import RELATIONS, VIEWS
 from ...scenes.catalog import catalog
 from ...scenes.colors import COLOR_WORDS, COLORS
 from . import phrases
@@ -13,6 +13,7 @@ WEIGHTS = dict.fromkeys(phrases.PREDICATES, 1.0) | {
     "proximity": 12, "closest": 8, "farthest": 4, "on": 7, "supporting": 5, "leftmost": 5, "rightmost": 5, "left_of": 4,
     "right_of": 4, "above": 4, "under": 3, "below": 2, "between": 4, "front_of": 3, "behind": 3, "middle": 3,
     "corner": 3, "inside": 2, "against": 2, "largest": 2, "smallest": 2, "highest": 2, "lowest": 2, "end": 1.5,
+    "least_tall": 0.4, "least_long": 0.2,
 }  # fmt: skip
 
 
@@ -73,7 +74,7 @@ def _relation(rng: Random, owner: str, depth: int) -> Relation:
     on_a_part = (
         kind in phrases.PART_PREDICATES and relation.rank == 1 and rng.random() < (0.6 if kind == "end" else 0.12)
     )
-    if kind in (*PAIR_RELATIONS, "closest", "farthest") or on_a_part:
+    if RELATIONS[kind].needs_anchor or on_a_part:
         relation.anchors = [_anchor(rng, kind, owner, depth)]
     if kind == "between":
         relation.anchors[0].plural = rng.random() < 0.3

@@ -1,11 +1,13 @@
-# Makes the bundled parser, from generated sentences alone.
+# Makes the bundled parser, from generated and written sentences and, with --alfred FILE, ALFRED's instructions.
 task: parse
 generated: 1
-sentences: 280000
+sentences: 240000
 batch_size: 64
-micro_batch_size: 32
-learning_rate: 3.0e-3
+micro_batch_size: 22
+optimizer: muon
+learning_rate: 2.0e-3
 clip: 5
-save_every: 1000
-validate_every: 1000
+save_every: 250
+validate_every: 250
 validation_rows: 1000
+half: true

@@ -1,0 +1,99 @@
+"""From a tagger's logits for one sentence to its marked spans."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from ..relations import RELATIONS
+from .spans import NUMBER_TYPES, SENTENCE_KINDS, THE_PREVIOUS, THE_SPEAKER, MarkedSentence, Span
+from .tagger import FLAGS, NONE_COLUMN, TAGS
+
+# How much less likely "none" counts as the anchor of a relation that needs one.
+ANCHOR_PRIOR = 0.1
+
+
+def tag_runs(tags: Sequence[str]) -> list[tuple[str, slice]]:
+    """Each span's role and places. Place 0 is the sentence's own."""
+    runs: list[tuple[str, slice]] = []
+    for at, tag in enumerate(tags[1:], 1):
+        role = "" if tag == "other" else tag.removesuffix("+")
+        if runs and runs[-1][0] == role and (tag.endswith("+") or not role):
+            runs[-1] = role, slice(runs[-1][1].start, at + 1)
+        else:
+            runs.append((role, slice(at, at + 1)))
+    return runs
+
+
+def pick_anchors(probs: np.ndarray, choices: list[Span | None], owner: Span | None, prior: float) -> list[Span]:
+    """Up to two, from the two anchor pointers' `probs` [2, choices]. `prior` weighs "none" as the first."""
+    anchors: list[Span] = []
+    for each in probs:
+        weights = [
+            prior if choice is None and not anchors else choice not in (*anchors, owner or 0) for choice in choices
+        ]
+        if (best := choices[int(np.argmax(each * weights))]) is None:
+            break
+        anchors.append(best)
+    return anchors
+
+
+def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], types: Sequence[str]) -> MarkedSentence:
+    """The likeliest spans.
+
+    Args:
+        words: the sentence's words, as found in its text.
+        logits: one row of a `TaggerOutput`, which may be padded.
+        types: the tagger's relations.
+    """
+    text, length = words[0].string, 1 + len(words)
+    kind = SENTENCE_KINDS[logits["kinds"].argmax()]
+    pointers = softmax(logits["pointers"][:, :length, : NONE_COLUMN + length], axis=-1)
+    tags = [TAGS[tag] for tag in logits["tags"][:length].argmax(axis=-1)]
+    # The target is a noun, whatever else its word looks like.
+    as_target = pointers[0, 0, NONE_COLUMN:]
+    if as_target[[at for at, tag in enumerate(tags) if at and tag.startswith("noun")]].sum() < as_target[1:].max():
+        tags[1 + int(as_target[1:].argmax())] = "noun"
+
+    spans, places, end = [], {}, 0
+    for role, run in tag_runs(tags):
+        start, stop = words[run.start - 1].start(), words[run.stop - 2].end()
+        spans += [Span(text[end:start]), Span(text[start:stop], role)]
+        places[spans[-1]], end = run, stop
+    sentence = MarkedSentence(spans, kind)
+    nouns = sentence.with_role("noun")
+    choices: list[Span | None] = [THE_SPEAKER, THE_PREVIOUS, None, *nouns]
+    columns = [slice(at, at + 1) for at in range(NONE_COLUMN + 1)]
+    columns += [slice(NONE_COLUMN + places[noun].start, NONE_COLUMN + places[noun].stop) for noun in nouns]
+    pointers = np.stack([pointers[..., each].sum(axis=-1) for each in columns], axis=-1)  # [3, W, choices]
+
+    def owner_of(probs: np.ndarray) -> Span:
+        return nouns[int(probs[0, -len(nouns) :].argmax())]
+
+    target = owner_of(pointers[:, 0])
+    if goal := pick_anchors(pointers[1:, 0], choices, target, 1.0):
+        sentence.destination = Span("", "relation", types[logits["types"][0].argmax()], anchors=goal)
+    for span, run in places.items():
+        probs = pointers[:, run].mean(axis=1)
+        span.negated, span.converse, span.plural, span.target = (logits["flags"][run].mean(axis=0) > 0)[
+            : len(FLAGS)
+        ].tolist()
+        span.owner = owner_of(probs) if span.role in ("attribute", "relation", "number") else None
+        if span.role == "number":
+            span.type = NUMBER_TYPES[logits["numbers"][run].sum(axis=0).argmax()]
+        elif span.role == "relation":
+            span.type = types[logits["types"][run].sum(axis=0).argmax()]
+            known = RELATIONS[span.type]
+            span.owner = None if known.kind == "view" else span.owner
+            if known.takes_anchor:
+                span.anchors = pick_anchors(probs[1:], choices, span.owner, ANCHOR_PRIOR if known.needs_anchor else 1.0)
+            # The words that bring in the destination do not also say where the target is.
+            span.role = "" if goal and span.owner is target and span.anchors[:1] == goal[:1] else span.role
+
+    anchors = {anchor for span in sentence.with_role("relation") for anchor in span.anchors}.union(goal)
+    for noun in nouns:
+        # Only a later noun can be the Y of "X and Y".
+        is_further = noun.target and noun not in anchors and target.target
+        noun.target = noun is target or is_further
+    return sentence

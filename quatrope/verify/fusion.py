@@ -1,0 +1,91 @@
+"""Join a selector's scores with the evidence, as in the paper's Eq. 4."""
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from ..language.tree import NOT, PREVIOUS, SPEAKER, Entity, Parse, Relation
+from ..relations import RELATIONS, ROSE_RELATIONS
+from ..scenes.catalog import UNNAMED, is_known
+from ..scenes.colors import COLOR_WORDS
+from .candidates import Evidence
+from .evidence import ConstraintScore
+
+# The orderings that a box settles by itself.
+OWN_ORDERINGS = (
+    "largest",
+    "smallest",
+    "tallest",
+    "shortest",
+    "longest",
+    "least_tall",
+    "least_long",
+    "highest",
+    "lowest",
+)
+
+
+def is_plain(target: Entity) -> bool:
+    """Whether all that is said can be measured, with no name to match: "the red thing", "the tallest object"."""
+    colors = all(word.removeprefix(NOT) in COLOR_WORDS for word in target.attributes)
+    sizes = all(relation.type in OWN_ORDERINGS and not relation.anchors for relation in target.relations)
+    return target.name in UNNAMED and colors and sizes and bool(target.attributes or target.relations)
+
+
+def is_familiar(parse: Parse, target: Entity, has_viewpoint: bool) -> bool:
+    """Whether a sentence is of the kind that the selector and the reranker learn from: one thing, in a home's words."""
+
+    def is_learned(relation: Relation) -> bool:
+        if any(anchor.name == SPEAKER for anchor in relation.anchors):
+            return not has_viewpoint and relation.type in ("left_of", "right_of", "closest", "farthest")
+        is_known_type = relation.type in ROSE_RELATIONS or RELATIONS[relation.type].kind in ("ordering", "place")
+        return (is_known_type or relation.type == "other") and not relation.is_measured
+
+    entities = list(target.walk())
+    is_one = target is parse.target and not (
+        parse.destination or parse.other_targets or parse.other_views or target.count
+    )
+    is_named = (is_known(target.name) or target.name in UNNAMED) and all(each.name != PREVIOUS for each in entities)
+    return is_one and is_named and all(is_learned(relation) for each in entities for relation in each.relations)
+
+
+def _is_denial(constraint: ConstraintScore) -> bool:
+    claim = constraint.claim
+    return (
+        claim.startswith(NOT)
+        if isinstance(claim, str)
+        else constraint.truth is not None and (claim.negated or claim.rank > 1)
+    )
+
+
+def selector_trust(target: Entity, evidence: Evidence) -> float:
+    """What any selector's share is multiplied by, for a kind of sentence that selectors tend to misread."""
+    weights = evidence.weights
+    has_color = any(isinstance(each.claim, str) and each.truth is not None for each in evidence.constraints)
+    if is_plain(target) or (target.name in UNNAMED and has_color):
+        return weights.trust_looks
+    trust = weights.trust_negation if any(map(_is_denial, evidence.constraints)) else 1.0
+    return trust * (weights.trust_unnamed if target.name in UNNAMED else 1.0)
+
+
+def fuse(probs: np.ndarray, evidence: Evidence, selector_share: float, priors: np.ndarray) -> np.ndarray:
+    """[N] Eq. 4, with both scores as logarithms relative to their best (as its Eq. 9 reads them).
+
+    `priors` [N] are a detector's trust in each box, which the evidence has taken in and a selector does not see.
+    """
+    weights, likelihood = evidence.weights, np.log(evidence.likelihood)
+    geometric = np.full(len(probs), likelihood.min())
+    geometric[evidence.rows] = likelihood
+    selected = np.log((probs / probs.max() + weights.selector_floor) * priors**weights.score_power)
+    return selector_share * selected + (1 - selector_share) * (geometric - geometric.max())
+
+
+def probabilities(logits: np.ndarray, nothing_fits: float, good_boxes: np.ndarray) -> np.ndarray:
+    """[N] summing to 1. The probability that no candidate is meant is spread over them all.
+
+    Args:
+        nothing_fits: its logit against the candidates together.
+        good_boxes: [N] the probability that each is a good box of an object.
+    """
+    probs = softmax(logits)
+    found = expit(-nothing_fits) * (probs @ good_boxes)
+    return found * probs + (1 - found) / len(probs)

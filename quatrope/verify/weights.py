@@ -1,0 +1,103 @@
+"""The weights and thresholds of the verifier's one score. `GVerifierConfig` saves them, and `calibrate` fits them.
+
+    score = (1 - alpha) * log(selector) + alpha * (log(name) + constraint_power * the sum of each constraint's log)
+
+Each factor is relative to the best candidate's and has a floor, since selectors, speakers, parsers and boxes all err.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ScoringWeights:
+    # The selector. Each trust multiplies its share, 1 - alpha, for a kind of sentence that it reads less well.
+    selector_floor: float = 0.003
+    trust: float = 1.0  # for any sentence, if the selector is the pipeline's own
+    trust_looks: float = 0.18  # no name, and a colour or a size alone
+    trust_unnamed: float = 1.0  # no name, and a relation
+    trust_negation: float = 0.56  # "not", or a rank
+    trust_unfamiliar: float = 0.02  # wording, things or constraints that our own selector was never trained on
+    selector_membership: float = 0.3  # the power at which it says who the rivals of an unnamed target are
+
+    # Names. A fit runs from 0 to 1, as `language.names.match` gives it.
+    name_floor: float = 0.01
+    name_sharpness: float = 4.0  # the power of a fit
+    inexact_name: float = 0.5  # what a related label keeps in a room that has the very name
+    singular_label: float = 0.3  # what "book" keeps where "books" is said, and is a label too
+    duplicate_box: float = 0.01  # what a box keeps under the labels that fit less
+    mislabelled: float = 0.04  # an object of the right size with another label; twice this with none
+    other_label: float = 0.3  # a labelled object against an unlabelled one, where nothing has the name
+    size_floor: float = 0.05  # and what is then left of one of the wrong size
+    size_tolerance: float = 0.5  # of the squared log ratio to a kind's usual size
+    label_doubt: float = 0.95  # how much of a label's weight a denoiser's doubt takes away
+    likely_kind: float = 0.05  # the least probability at which a denoiser's guess stands for a name
+    size_prior: float = 0.0  # the power of an object's size, where the target has no name
+
+    # Guessed names: `score`, `label_scores` and `appearance`.
+    score_power: float = 1.18
+    guess_power: float = 0.8
+    guess_floor: float = 0.002  # a name that is no likelier than this anywhere is not in the room
+    narrower_guess: float = 0.8  # what a guess counts for that is a kind of the name that was said
+    broader_guess: float = 0.15
+    alike_guess: float = 0.02
+    unknown_word: float = -7.7  # the log odds, before a look, that an object is what an unlisted word says
+    attribute_scale: float = 30.0  # turns the cosine that a word such as "striped" adds to a name into a logit
+    miss_power: float = 0.0  # a box's `score` to this power is the probability that it is a good box of an object
+
+    # Constraints
+    constraint_power: float = 1.0
+    relation_floor: float = 0.04
+    view_floor: float = 0.08  # for a relation that turns with the speaker
+    literal_floor: float = 0.01  # for what cannot be meant loosely: a stated length, a region, "except"
+    color_floor: float = 0.1
+    shape_floor: float = 0.1
+    unnamed_color_power: float = 3.0  # a colour then has to single out one of a whole room
+    part_color_power: float = 0.5  # "with a green lid" tints the whole
+    denied_part_color_power: float = -0.3
+    best_fit_margin: float = 0.05  # added to the best candidate's truth, before the others are divided by it
+    unnamed_nearness: float = 0.0  # the power of an unnamed target's nearness to its anchor
+    stacked_share: float = 0.3  # what it keeps, as "beside" an anchor, where one of the two is on or in the other
+    least_membership: float = 0.05  # of a candidate that the selector did not pick
+    sure_membership: float = 0.3
+    least_anchor: float = 0.02
+    anchor_name_floor: float = 0.05  # where a caller gives anchor scores
+    other_anchor: float = 0.2  # a candidate is itself the anchor where no other object fits this well
+    other_storey: float = 0.02  # what an anchor on another storey keeps
+    crowd: float = 20.0  # among more rivals than this, near ties are the rule, and orderings are taken literally
+    length_tolerance: float = 0.12  # of "about", as a share of the length
+    bound_tolerance: float = 0.02  # of "at most" and "at least"
+    ahead_degrees: float = 40.0  # off the speaker's line of sight, where "in front of me" has fallen to 1/e
+    gaze_degrees: float = 12.0  # the same for "what I am looking at"
+
+    # "Nothing fits" beats the best candidate where a factor is under its bar for every candidate.
+    name_bar: float = 0.69
+    color_bar: float = 0.22
+    relation_bar: float = 0.05
+    view_share: float = 0.333  # of the bar, for a relation that turns with the speaker
+    literal_bar: float = 0.1
+    narrower_name_bar: float = 0.25  # the relation's bar for an object that has only a related name
+    broader_name_bar: float = 0.55
+    presence_bar: float = 0.01  # for the probability of the likeliest guess
+    denoised_bar: float = 0.02  # for the number of such things that a denoiser expects under other labels
+    large_anchor: float = 1.2  # metres; smaller things go unlabelled so often that their absence proves nothing
+    refusal_sharpness: float = 4.0  # the logit of "nothing fits" for each factor of e by which a bar is missed
+
+    # The decision
+    temperature: float | None = None  # in place of the config's `score_temperature`
+    plural_name: float = 0.35  # the least name score of each of several
+    plural_support: float = 0.5  # and the least share of the best one's constraints
+    ambiguity: float = 0.85  # another candidate fits as well if it has this share of the best one's evidence
+
+
+# What differs in a room whose names are mostly a model's guesses. A false relation or colour may there only show that
+# an anchor was misnamed or a box is loose, and our selector reads only the likeliest labels.
+GUESSED_ROOM = {
+    "trust": 0.125,
+    "name_floor": 0.002,
+    "mislabelled": 0.0,
+    "miss_power": 0.85,
+    "constraint_power": 0.91,
+    "temperature": 1.11,
+    **dict.fromkeys(("color_bar", "relation_bar", "literal_bar", "narrower_name_bar", "broader_name_bar"), 0.0),
+    "large_anchor": 1000.0,
+}
