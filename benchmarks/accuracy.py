@@ -46,7 +46,7 @@ def main() -> None:
                 query.text,
                 pipe.parser(query.text),
                 SelectorScores.from_logits(np.log(scores_by_row(scene, answer) + 1e-300)),
-                always=True,
+                own_selector=True,
             )
             if answer["candidates"]
             else answer

@@ -38,9 +38,8 @@ def main() -> None:
         if given.failures and not right:
             found = {key: value for key, value in answer.items() if value and key not in ("candidates", "question")}
             found["relations"] = [(each["text"], round(each["score"] or 0, 2)) for each in answer["relations"]]
-            print(
-                f"{query.scene_id}: {query.text!r} means {query.target_ids}, {query.extra}\n  {found} {top['score']:.2f}"
-            )
+            print(f"{query.scene_id}: {query.text!r} means {query.target_ids}, {query.extra}")
+            print(f"  {found} {top['score']:.2f}")
     report("by kind", **{kind: f"{sum(rights)}/{len(rights)}" for kind, rights in by_kind.items()})
     rights = [right for each in by_kind.values() for right in each]
     report("all", rows=len(rights), right=np.mean(rights), wrong_and_confident=np.mean(confident))

@@ -1,6 +1,7 @@
 """The parser against known relations and model-labelled parses, and inverse querying against known anchors."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -8,14 +9,14 @@ import numpy as np
 from common import load, options, report, timed
 
 import quatrope
-from quatrope.hub_datasets.span import find_anchors
+from quatrope.hub_datasets.span import find_anchors, scorer_for_target
 from quatrope.hub_datasets.synthetic import generate
-from quatrope.language.names import BROADER, match
+from quatrope.language.names import BROADER, WORD, match
 from quatrope.language.tree import Parse
 from quatrope.relations import TO_CORE
 from quatrope.scenes.canonical import CanonicalScene
 from quatrope.scenes.catalog import normalize
-from quatrope.verify.constraints import ConstraintScorer, by_geometry
+from quatrope.training.alfred import read_alfred
 
 # Sr3D words "closest" also as "near", and "below" also as "under".
 SR3D = {
@@ -27,8 +28,7 @@ SR3D = {
 
 def anchors_of(layout: CanonicalScene, parse: Parse, target: int) -> set[int]:
     relations = [each for each in parse.target.relations if each.anchors] if parse.target else []
-    scorer = ConstraintScorer(layout, by_geometry, 10, parse.view)
-    scorer.look(np.eye(1, len(layout), target)[0])
+    scorer = scorer_for_target(layout, parse, target)
     found = relations and find_anchors(scorer, target, relations[0])
     return set(found.rows) if found else set()
 
@@ -38,10 +38,24 @@ def their_anchors(node: dict[str, Any]) -> list[str]:
     return [name for each in anchors for name in (normalize(str(each.get("category"))), *their_anchors(each))]
 
 
+def on_alfred(parse: Callable[[str], Parse], path: str) -> None:
+    """A phrase is right if it has a word that names ALFRED's class. Rows where no word does cannot be scored."""
+    held_out, things, goals = [each for each in read_alfred(path) if each.is_held_out], [], []
+    for each in held_out:
+        parsed = parse(each.text)
+        goal = parsed.destination.anchors[0] if parsed.destination else None
+        for rights, entity, places in ((things, parsed.target, each.thing), (goals, goal, each.destination)):
+            if places:
+                rights.append(bool(entity and set(WORD.findall(entity.said)) & {each.words[at] for at in places}))
+    report("ALFRED, held out", rows=len(things), thing=np.mean(things), puts=len(goals), destination=np.mean(goals))
+
+
 def main() -> None:
-    given = options(__doc__)
+    given = options(__doc__, alfred={"help": "ALFRED's instructions, of which a tenth are held out"})
     uncached = quatrope.Parser.from_pretrained(given.model) if given.model else quatrope.parse
     parse = cache(uncached)
+    if given.alfred:
+        on_alfred(parse, given.alfred)
     rows, right = load(given.data, "sr3d_dev", count=given.rows), Counter()
     layouts = {name: CanonicalScene(scene) for name, scene in {scene.scene_id: scene for scene, _ in rows}.items()}
     for scene, query in rows:

@@ -123,6 +123,7 @@ def build_parser() -> ArgumentParser:
         )
     _answering(ground)
     ground.add_argument("--json", action="store_true", help="print the whole answer")
+    ground.add_argument("--previous", metavar="FILE", help="the last answer, as --json printed it, for a follow-up")
     ground.add_argument("--html", metavar="FILE", help="write a picture of the answer")
     _model(ask, required=True)
 

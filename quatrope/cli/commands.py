@@ -13,6 +13,7 @@ from ..reading import read_scene, read_scenes
 from ..scenes import Query, Scene, Viewpoint
 from ..scenes.queries import check_text
 from ..utils.errors import InputError
+from ..utils.files import json_records
 from ..utils.writing import atomic_file
 from .reading import reading_options, report_frame
 
@@ -45,9 +46,10 @@ def _one_input(options: Namespace) -> dict[str, Any]:
 
 
 def ground(options: Namespace) -> None:
-    _keep_inputs(options.html, options.scene)
+    _keep_inputs(options.html, options.scene, *filter(None, [options.previous]))
     inputs = _one_input(options)
-    answer = _pipeline(options)(**inputs, verify=options.verify)
+    previous = options.previous and next(json_records(options.previous))[1]
+    answer = _pipeline(options)(**inputs, previous=previous, verify=options.verify)
     sentence = explain(inputs["scene"], answer)
     if options.html:
         _write_page(options.html, inputs["scene"], answer, options.text, sentence)

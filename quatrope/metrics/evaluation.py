@@ -44,7 +44,12 @@ def run(pipe: Any, rows: Iterable[Row], total: int | None = None, **options: Any
     """
     rows, again = itertools.tee(rows)
     inputs = (
-        {"scene": scene, "text": query.text, "viewpoint": query.viewpoint, "prompt": query.extra.get("prompt")}
+        {
+            "scene": scene,
+            "text": query.text,
+            "viewpoint": query.viewpoint,
+            **{key: query.extra.get(key) for key in ("prompt", "previous")},
+        }
         for scene, query in again
     )
     answers = pipe(inputs, **{"batch_size": 32} | options)

@@ -83,7 +83,7 @@ def fit_weights(
     """Scale each setting in turn, up or else down, while the objective gains. The verifier keeps the values.
 
     Args:
-        names: "alpha", "score_temperature", or a field of `ScoringWeights`, as "scoring.NAME" or "guessed_scoring.NAME".
+        names: "alpha", "score_temperature", or "scoring.NAME" or "guessed_scoring.NAME" for a weight.
         step: the factor of one step. Alpha is scaled as odds.
 
     Returns:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
+from random import Random
 
 import torch
 from accelerate import Accelerator, DistributedType
@@ -13,12 +14,14 @@ from ..hub_datasets.sources import Joiner, placed_queries
 from ..metrics.evaluation import Row
 from ..select.official.features import read_feature_scenes
 from ..utils.errors import InputError
+from .calibration import LEAST_ROWS, calibrate
 from .checkpoints import Checkpoints
 from .denoising import DenoiseTask
 from .grounding import GenerateTask, SelectTask
 from .loop import Task, make_accelerator, train
 from .naming import NameTask
 from .parsing import ParseTask
+from .parts import load_pipeline
 from .recipe import Recipe, recipe_from_arguments
 from .reranking import RerankTask
 from .segmenting import SegmentTask
@@ -78,7 +81,24 @@ def make_task(recipe: Recipe, accelerator: Accelerator) -> Task:
     return task(recipe, rows, held_out, frozen_dtype)
 
 
+def _calibrate(recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints) -> dict[str, float]:
+    """Nothing is trained, so every row can be fitted on, unless the recipe names some."""
+    rows, held_out = _rows(recipe, accelerator)
+    rows = held_out if recipe.validation_rooms or recipe.validation_queries else rows + held_out
+    pipe = load_pipeline(recipe)
+    fitted = calibrate(pipe, Random(0).sample(rows, min(len(rows), recipe.calibration_rows)), recipe.calibrate)
+    if not fitted:
+        raise InputError(f"calibrating takes at least {LEAST_ROWS} rows that have one target or none")
+    checkpoints.claim()
+    if accelerator.is_main_process:
+        checkpoints.finish(pipe.save_pretrained)
+        print(f"calibrated: {fitted}")
+    return fitted
+
+
 def _stage(recipe: Recipe, accelerator: Accelerator, checkpoints: Checkpoints, last: bool) -> dict[str, float]:
+    if recipe.task == "calibrate":
+        return _calibrate(recipe, accelerator, checkpoints)
     task, is_main = make_task(recipe, accelerator), accelerator.is_main_process
     weights, report = train(task, recipe, accelerator, checkpoints)
     # DDP's wrapper must go before its process group does, or freeing it can deadlock.

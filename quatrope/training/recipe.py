@@ -49,7 +49,9 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    task: Literal["select", "generate", "verify", "recognize", "weigh", "parse", "name", "segment"] = "select"
+    task: Literal["select", "generate", "verify", "recognize", "weigh", "parse", "name", "segment", "calibrate"] = (
+        "select"
+    )
     out: str
 
     model: str | None = None
@@ -93,7 +95,7 @@ class Recipe(BaseModel):
     save_every: int = Field(100, gt=0)
     validate_every: int = Field(500, gt=0)
     validation_rows: int = Field(256, ge=0)
-    calibrate: list[str] = ["alpha"]
+    calibrate: list[str] = ["alpha", "scoring.trust_unfamiliar"]
     calibration_rows: int = Field(1000, ge=0)
     log_with: list[str] = []
     half: bool = False
@@ -107,11 +109,11 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _complete(self) -> "Recipe":
-        if self.steps is None and self.sentences is None:
+        if self.steps is None and self.sentences is None and self.task != "calibrate":
             raise ValueError("give a budget, as sentences or as steps")
         if self.task in ("select", "generate") and (self.model is None) == (self.backbone is None):
             raise ValueError("give either a model to go on from, or a backbone to start on")
-        if self.task in ("recognize", "weigh") and (self.model is None or self.config):
+        if self.task in ("recognize", "weigh", "calibrate") and (self.model is None or self.config):
             raise ValueError(f"the {self.task} task takes a model to go on from, and no config")
         if self.generated < 1 and not (self.scenes and self.queries):
             raise ValueError("it trains on your data: pass --scenes FILE and --queries FILE")

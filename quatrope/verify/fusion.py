@@ -5,7 +5,7 @@ from scipy.special import expit, softmax
 
 from ..language.tree import NOT, PREVIOUS, SPEAKER, Entity, Parse, Relation
 from ..relations import RELATIONS, ROSE_RELATIONS
-from ..scenes.catalog import UNNAMED, is_known
+from ..scenes.catalog import UNNAMED
 from ..scenes.colors import COLOR_WORDS
 from .candidates import Evidence
 from .evidence import ConstraintScore
@@ -32,7 +32,7 @@ def is_plain(target: Entity) -> bool:
 
 
 def is_familiar(parse: Parse, target: Entity, has_viewpoint: bool) -> bool:
-    """Whether a sentence is of the kind that the selector and the reranker learn from: one thing, in a home's words."""
+    """Whether a sentence is of the kind that the selector and the reranker learn from: one thing, described."""
 
     def is_learned(relation: Relation) -> bool:
         if any(anchor.name == SPEAKER for anchor in relation.anchors):
@@ -44,8 +44,8 @@ def is_familiar(parse: Parse, target: Entity, has_viewpoint: bool) -> bool:
     is_one = target is parse.target and not (
         parse.destination or parse.other_targets or parse.other_views or target.count
     )
-    is_named = (is_known(target.name) or target.name in UNNAMED) and all(each.name != PREVIOUS for each in entities)
-    return is_one and is_named and all(is_learned(relation) for each in entities for relation in each.relations)
+    is_first = all(each.name != PREVIOUS for each in entities)
+    return is_one and is_first and all(is_learned(relation) for each in entities for relation in each.relations)
 
 
 def _is_denial(constraint: ConstraintScore) -> bool:

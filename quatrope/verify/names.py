@@ -78,8 +78,10 @@ class Names:
         name, tag = split_tag(phrase)
         ids = [str(item.id).lower() for item in self.room.scene.objects]
         if not tag:
-            by_id = np.array([each == phrase for each in ids])
-            return np.where(by_id, EXACT, fits) if not np.nanmax(fits, initial=0) >= SYNONYM else fits
+            if np.nanmax(fits, initial=0) >= SYNONYM:
+                return fits
+            # An id such as "till_1" names its object too.
+            return np.where([phrase == each or name_of(phrase) == name_of(each) for each in ids], SYNONYM, fits)
         tags, named = _tags(self.room), np.nan_to_num(fits) >= min(NARROWER, max(np.nanmax(fits, initial=0), ALIKE))
         by_label, by_id = np.array([[tag_fit(tag, each) for each in own] for own in tags]).T
         is_code = not tag.isdigit() and not tag.isalpha()

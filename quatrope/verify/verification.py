@@ -24,7 +24,6 @@ from .refusal import refusal
 from .reranker import ResidualReranker
 from .scores import SelectorScores
 
-
 SAME_KIND = ("one", "other", "another")
 # What another of the last answer's kind keeps, against those that it offered.
 NOT_OFFERED = 0.1

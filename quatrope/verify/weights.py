@@ -16,7 +16,7 @@ class ScoringWeights:
     trust_looks: float = 0.18  # no name, and a colour or a size alone
     trust_unnamed: float = 1.0  # no name, and a relation
     trust_negation: float = 0.56  # "not", or a rank
-    trust_unfamiliar: float = 0.02  # wording, things or constraints that our own selector was never trained on
+    trust_unfamiliar: float = 0.02  # a command or a constraint of a kind that selectors are not trained on
     selector_membership: float = 0.3  # the power at which it says who the rivals of an unnamed target are
 
     # Names. A fit runs from 0 to 1, as `language.names.match` gives it.

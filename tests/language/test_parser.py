@@ -41,6 +41,31 @@ def test_sentences(text, expected):
     assert outline(parse(text).target) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "target", "destination"),
+    [
+        ("Hey Jarvis, I'm freezing, could you close the window please", "window", None),
+        ("get the green towel, sorry, the white one", "white towel", None),
+        ("move the vase from the shelf onto the piano", "vase [from shelf]", "on piano"),
+        ("bring me the vase on the piano", "vase [on piano]", None),
+        ("the crate behind me", "crate [behind me]", None),
+        ("the stool least close to the bar", "stool [farthest bar]", None),
+        ("the eleventh locker from the left", "locker [leftmost11]", None),
+    ],
+)
+def test_commands(text, target, destination):
+    parsed = parse(text)
+    goal = parsed.destination and f"{parsed.destination.type} {outline(parsed.destination.anchors[0])}"
+    assert (outline(parsed.target), goal) == (target, destination)
+
+
+def test_a_length_a_count_and_sentences_that_ask_for_nothing():
+    (relation,) = parse("the drum no more than 50 cm from the gate").target.relations
+    assert (relation.at_least, relation.at_most) == (None, 0.5)
+    assert parse("the three tallest plants").target.count == 3
+    assert [(parse(text).target, parse(text).is_english) for text in ("never mind", "la mesa pequeña")] == [(None, True), (None, False)]
+
+
 def test_a_stated_viewpoint():
     parsed = parse("With your back to the door, the bed on the left")
     assert (parsed.view.type, outline(parsed.view.anchors[0]), outline(parsed.target)) == (

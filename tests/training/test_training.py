@@ -246,7 +246,7 @@ def test_the_verifier_trains_on_span_and_the_parser_on_its_own(examples, tmp_pat
     )
     assert "span" in quatrope.pipeline(tmp_path / "verifier").verifier.config.trained_on
     assert train("parser", tmp_path / "parser", **short)["validation_rows"] == 4
-    assert quatrope.Parser.from_pretrained(tmp_path / "parser").model.config.words
+    assert quatrope.Parser.from_pretrained(tmp_path / "parser")("the chair").to_dict()
 
 
 @pytest.mark.parametrize(
@@ -294,7 +294,7 @@ def test_paths_are_never_interpolated(tmp_path, path):
 def test_every_bundled_recipe_is_valid():
     data = {"scenes": "a", "queries": "b", "generated": 0.5, "steps": 1}
     assert all(
-        load_recipe(name, {} if name in ("parser", "segmenter") else data).total_steps for name in recipe_names()
+        load_recipe(name, {} if name in ("parser", "names", "segmenter") else data).out for name in recipe_names()
     )
     assert recipe_from_arguments("bundled --learning-rate 1e-4 --sentences=48".split()).total_steps == 2
 
@@ -312,9 +312,11 @@ def test_an_epoch_has_each_row_once_and_scans_of_a_room_stay_together():
 
 
 def test_calibration_learns_to_distrust_an_untrained_selector(selector, tmp_path):
-    selector.save_pretrained(tmp_path)
+    pipe = quatrope.pipeline(selector)
     rows = [(each.scene, each.query) for seed in range(35) for each in generate(seed, 8)]
-    assert calibrate(tmp_path, rows[:50]) == {} and not (tmp_path / "verifier").exists()
-    settings, pipe = calibrate(tmp_path, rows), quatrope.pipeline(tmp_path)
+    assert calibrate(pipe, rows[:50]) == {}
+    settings = calibrate(pipe, rows)
+    pipe.save_pretrained(tmp_path)
+    pipe = quatrope.pipeline(tmp_path)
     assert settings["alpha"] == pipe.verifier.config.alpha >= 0.5
     assert settings["selector_temperature"] == pipe.model.config.score_temperature

@@ -107,7 +107,12 @@ def test_each_status():
     absent = ask("the [chair]1* [within]proximity(1,2) [10 cm]< of the [window]2")
     assert (absent["status"], absent["reason"]) == ("absent", "no chair is at most 0.1 m from the window")
     assert absent["object_ids"] == [] and absent["candidates"][0]["score"] < 0.5
-    for marked in ("NONE stop", "FOREIGN la chaise", "[what]1* is [under it]under(1,prev)", "the [other]other(1) [one]1*"):
+    for marked in (
+        "NONE stop",
+        "FOREIGN la chaise",
+        "[what]1* is [under it]under(1,prev)",
+        "the [other]other(1) [one]1*",
+    ):
         answer = ask(marked)
         assert (answer["status"], answer["object_ids"]) == ("not_understood", []) and answer["reason"]
 
@@ -135,7 +140,12 @@ def test_a_tag_matches_a_label_or_an_id_exactly(phrase, expected):
 
 def house(**regions):
     things = [box("g", "floor", 5, 3, (10, 6, 0.02)), box("u", "floor", 5, 3, (10, 6, 0.02), 2.8)]
-    things += [box("stove", "stove", 1, 1), box("kitchen", "sink", 2, 1), box("wc", "toilet", 9, 5), box("down", "sink", 8, 5)]
+    things += [
+        box("stove", "stove", 1, 1),
+        box("s1", "sink", 2, 1),
+        box("wc", "toilet", 9, 5),
+        box("down", "sink", 8, 5),
+    ]
     things += [box("tub", "bathtub", 1, 1, bottom=2.8), box("up", "sink", 2, 1, bottom=2.8)]
     return [each | {"region": regions.get(each["id"])} for each in things]
 
@@ -145,9 +155,9 @@ def house(**regions):
     [
         ("the [upstairs]a1 [sink]1*", "up"),
         ("the [sink]1* [on]inside(1,2) the [second floor]2", "up"),
-        ("the [sink]1* [in]inside(1,2) the [kitchen]2", "kitchen"),
+        ("the [sink]1* [in]inside(1,2) the [kitchen]2", "s1"),
         ("the [sink]1* [in]inside(1,2) the [downstairs]a2 [bathroom]2", "down"),
-        ("the [sink]1* [by]proximity(1,2) the [stove]2", "kitchen"),
+        ("the [sink]1* [by]proximity(1,2) the [stove]2", "s1"),
     ],
 )
 def test_rooms_and_storeys_are_known_by_floors_and_things(marked, expected):
@@ -155,7 +165,7 @@ def test_rooms_and_storeys_are_known_by_floors_and_things(marked, expected):
 
 
 def test_a_stated_region_comes_first():
-    objects = house(kitchen="Bedroom 1", up="Bedroom 2", down="kitchen")
+    objects = house(s1="Bedroom 1", up="Bedroom 2", down="kitchen")
     assert found("the [sink]1* [in]inside(1,2) the [kitchen]2", objects) == ["down"]
     assert found("the [sink]1* [in]inside(1,2) [bedroom two]2", objects) == ["up"]
     assert sorted(ask("the [sink]1* [in]inside(1,2) the [bedroom]2", objects)["question"].split()).count("Bedroom") == 2

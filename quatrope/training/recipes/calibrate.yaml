@@ -1,0 +1,15 @@
+# Fits the verifier's weights and the temperatures to a model, on your rows. A row with no target is one to refuse.
+task: calibrate
+model: bundled
+calibration_rows: 4000
+calibrate:
+  - alpha
+  - scoring.trust_unnamed
+  - scoring.trust_negation
+  - scoring.relation_floor
+  - scoring.view_floor
+  - scoring.color_floor
+  - scoring.inexact_name
+  - scoring.unnamed_nearness
+  - scoring.stacked_share
+  - scoring.size_prior
