@@ -25,6 +25,7 @@ from .scenes import Scene as Scene
 from .scenes import SceneObject as SceneObject
 from .scenes import Viewpoint as Viewpoint
 from .scenes import scene_from_boxes as scene_from_boxes
+from .scenes.formats.registry import register_format as register_format
 from .select.official.features import read_feature_scenes as read_feature_scenes
 from .training.examples import GroundingCollator as GroundingCollator
 from .utils.errors import InputError as InputError

@@ -105,7 +105,7 @@ def explain(scene: Scene, answer: dict[str, Any]) -> str:
         best = next(each for each in answer["candidates"] if each["id"] in answer["object_ids"])
         where = ", ".join(f"{value:.2f}" for value in best["center"])
         lines = [f"The {named(best['id'])} at ({where}), with a score of {best['score']:.2f}."]
-        guesses = list((scene.objects[scene.row(best["id"])].label_scores or {}).items())
+        guesses: list[Any] = list((scene.objects[scene.row(best["id"])].label_scores or {}).items())
         if guesses and guesses[0][1] < SURE_NAME:
             lines.append(f"Its name is a guess: {', '.join(f'{name} {score:.2f}' for name, score in guesses[:3])}.")
         if others := [each for each in answer["object_ids"] if each != best["id"]]:

@@ -12,7 +12,7 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from .relations import ROSE_RELATIONS
 from .utils.errors import InputError
-from .verify.weights import GUESSED_ROOM, ScoringWeights
+from .verify.weights import FORMAT_1, GUESSED_ROOM, ScoringWeights
 
 FORMAT_VERSION = 3
 # Format 2 has other names for the parts of a verifier.
@@ -89,6 +89,7 @@ class QuatRoPEConfig(VersionedConfig):
             zeros stand in for absent vectors. `quatrope convert` sets this.
         legacy_layout: a published layout as models of formats 1 and 2 learned it: edge vectors are not normalised,
             duplicate boxes can be neighbours, and an id token in a question is plain text. Loading sets this.
+        canonical_turn: whether a room is given the quarter turn that its objects choose. Format 1 keeps the file's.
         score_temperature: divides the selector's logits, to calibrate its scores.
 
     Example:
@@ -123,9 +124,11 @@ class QuatRoPEConfig(VersionedConfig):
     absent_embeddings: bool = False
     converted: bool = False
     legacy_layout: bool = False
+    canonical_turn: bool = True
     score_temperature: float = 1.0
 
     def __post_init__(self, **kwargs: Any) -> None:
+        self.canonical_turn &= self.format_version > 1
         if "official_edge_fault" in kwargs:
             for name, value in upgraded_layout(kwargs.pop("official_edge_fault"), self.layout).items():
                 setattr(self, name, value)
@@ -215,6 +218,7 @@ class GVerifierConfig(VersionedConfig):
         check_alpha(self.alpha)
         if unknown := {*self.scoring, *self.guessed_scoring} - {each.name for each in fields(ScoringWeights)}:
             raise InputError(f"the verifier has no weight named {min(unknown)}")
+        self.scoring = (FORMAT_1 if self.format_version == 1 else {}) | self.scoring
         # All are saved, so that a saved verifier does not change when a default does.
         self.scoring, self.guessed_scoring = vars(ScoringWeights()) | self.scoring, GUESSED_ROOM | self.guessed_scoring
         importlib.import_module(".modeling_gverifier", __package__)

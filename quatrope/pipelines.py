@@ -179,7 +179,7 @@ class GroundingPipeline(Pipeline):
         if key not in rooms or (rooms[key].scene is not scene and rooms[key].scene != scene):
             if len(rooms) >= WINDOW:
                 rooms.clear()
-            rooms[key] = CanonicalScene(scene, viewpoint)
+            rooms[key] = self.processor.canonical(scene, viewpoint)
         question = self.processor.question(record["text"], record.get("prompt"), is_description=not reply)
         return {
             "room": rooms[key],

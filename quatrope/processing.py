@@ -16,7 +16,7 @@ from .answers import ID_TOKEN, id_token
 from .configuration import QuatRoPEConfig, upgraded_layout
 from .language.names import ALIKE, match, mentions
 from .reading import to_scene
-from .scenes import Viewpoint
+from .scenes import Scene, Viewpoint
 from .scenes.canonical import CanonicalScene
 from .scenes.pairs import Pairs
 from .scenes.queries import check_text
@@ -116,6 +116,7 @@ class QuatRoPEProcessor(ProcessorMixin):
             "absent_embeddings",
             "converted",
             "legacy_layout",
+            "canonical_turn",
         )
         settings = {name: getattr(config, name) for name in names}
         settings |= {"generative": generative, "first_id_token": config.backbone_config.vocab_size}
@@ -141,9 +142,16 @@ class QuatRoPEProcessor(ProcessorMixin):
         """
         source, hub = pretrained_model_name_or_path, split_hub_arguments(dict(kwargs))
         if find_file(source, "tokenizer_config.json", **hub):
-            return super().from_pretrained(source, **hub)
+            processor = super().from_pretrained(source, **hub)
+            if find_file(source, "config.json", **hub):  # formats 1 and 2 did not save this with the processor
+                processor.settings["canonical_turn"] = QuatRoPEConfig.from_pretrained(source, **hub).canonical_turn
+            return processor
         config = QuatRoPEConfig.from_pretrained(source, **hub)
         return cls.for_config(config, "QuatRoPEForCausalLM" in (config.architectures or ()), **hub)
+
+    def canonical(self, scene: Scene, viewpoint: Viewpoint | None = None) -> CanonicalScene:
+        """The scene in the frame that the model takes."""
+        return CanonicalScene(scene, viewpoint, settled=self.settings.get("canonical_turn", True))
 
     def __call__(
         self,
@@ -182,7 +190,7 @@ class QuatRoPEProcessor(ProcessorMixin):
         rows: list[Any] = [(text, *given)] if isinstance(text, str) else spread(text, *given)
         encoded = []
         for sentence, own_scene, view, *labels in rows:
-            room = None if own_scene is None else CanonicalScene(to_scene(own_scene), Viewpoint.of(view))
+            room = None if own_scene is None else self.canonical(to_scene(own_scene), Viewpoint.of(view))
             encoded.append(self.encode(room, sentence, *labels))
         return self.pad(encoded)
 

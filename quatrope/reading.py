@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from .propose import scans
-from .scenes.formats.json_files import BUILT_SCENES as BUILT_SCENES
 from .scenes.formats.json_files import json_scenes
 from .scenes.formats.registry import format_names, format_of
 from .scenes.formats.scans import reading

@@ -193,7 +193,7 @@ def test_rounding_noise_in_the_scores_changes_no_answer(room, text, scores):
         assert answer["candidates"][0]["score"] == pytest.approx(expected["candidates"][0]["score"], abs=1e-3)
 
 
-@pytest.mark.parametrize("text", ["the davenport", "the chesterfield near the table", "the bench"])
+@pytest.mark.parametrize("text", ["the divan bed", "the pouffe near the table", "the bench"])
 def test_a_candidate_that_the_caller_is_sure_of_is_not_refused_for_its_name(room, text):
     assert rerank(room, text, {"sofa": 1.0})["object_ids"] == ["sofa"]
     assert rerank(room, text, [0.97 if each["id"] == "sofa" else 0.1 for each in room["objects"]])["object_ids"] == [

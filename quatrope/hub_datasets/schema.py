@@ -23,6 +23,7 @@ COLUMNS: dict[str, Any] = CORE | {
     "correct_guess": "bool",
     "mentions_target_class": "bool",
     "is_train": "bool",
+    "num_tokens": "int32",
     "eval_type": "string",
     "question_id": "string",
     "answers": ["string"],

@@ -87,6 +87,8 @@ def _referit(record: Row) -> Row:
         row |= {"easy": int(stimulus[1]) <= 2, "distractor_ids": [int(each) for each in stimulus[2].split("-")[1:]]}
     if "anchor_ids" in record:
         row["anchor_ids"] = _ids(record["anchor_ids"], "anchor_ids")
+    if isinstance(tokens := unpacked(str(record.get("tokens", ""))), list):
+        row["num_tokens"] = len(tokens)
     return row | {
         name: _boolean(record.get(name), name) for name in ("correct_guess", "mentions_target_class", "is_train")
     }

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..language.names import match
-from ..language.tree import Parse, Relation
+from ..language.names import SYNONYM, is_part, match
+from ..language.tree import Entity, Parse, Relation
 from ..relations import INVERSE, TO_CORE, VIEW_DEPENDENT, degree, describe
 from ..scenes import Query, Scene
 from ..scenes.canonical import CanonicalScene
-from ..scenes.catalog import normalize
+from ..scenes.catalog import area_of, is_known, normalize
 from ..scenes.pairs import Pairs
 from ..scenes.scene import room_of
 from ..utils.files import PathLike
@@ -46,6 +46,26 @@ DESCRIPTION = (
 )
 
 
+@dataclass(frozen=True)
+class AnchorWeights:
+    """How inverse querying weighs an anchor's rivals, and how sure it is of the best. Fitted on the tuning rooms."""
+
+    name_power: float = 1.0
+    inexact_name: float = 0.8
+    holding: float = 8.0  # once a relation holds to 1 / this, the name counts for more than how well it holds
+    truth_power: float = 0.2
+    nearness_power: float = 2.0
+    sure_truth: float = 0.4  # the confidence falls where the relation holds less than this,
+    false_share: float = 0.3  # down to this share
+    sure_nearness: float = 0.5  # and where the anchor is less near than this
+    name_confidence: float = 0.5  # the power of its name's fit
+
+
+WEIGHTS = AnchorWeights()
+LEAST_TRUTH = 0.01
+AT_A_DISTANCE = ("closest", "farthest", "across", "facing", "between")
+
+
 @dataclass
 class Anchoring:
     """The anchors' rows. `method` is "only_instance" where the phrase left no choice, and else "inverse_query"."""
@@ -57,9 +77,16 @@ class Anchoring:
 
 def scorer_for_target(room: CanonicalScene, parse: Parse, target: int) -> ConstraintScorer:
     """For a sentence whose target is known. It needs no weights."""
-    scorer = ConstraintScorer(room, by_geometry, ScoringWeights(), parse.views)
+    scorer = ConstraintScorer(room, by_geometry, ScoringWeights(inexact_name=WEIGHTS.inexact_name), parse.views)
     scorer.look(np.eye(1, len(room), target)[0])
     return scorer
+
+
+def _is_object(scorer: ConstraintScorer, relation: Relation, anchor: Entity) -> bool:
+    """A room, or a part such as the "arms" of "a chair with arms", is no object unless one has that very label."""
+    is_owned = relation.converse and relation.type == "proximity" and not is_known(anchor.name)
+    is_labelled = np.nanmax(scorer.names.fits(anchor.said), initial=0) >= SYNONYM
+    return is_labelled or not (is_owned or is_part(anchor.name) or area_of(anchor.name))
 
 
 def find_anchors(scorer: ConstraintScorer, target: int, relation: Relation) -> Anchoring | None:
@@ -71,7 +98,7 @@ def find_anchors(scorer: ConstraintScorer, target: int, relation: Relation) -> A
     phrases = [relation.anchors[0], relation.anchors[-1]] if kind == "between" else relation.anchors[:1]
     priors = []
     for entity in phrases:
-        prior = scorer.resolve(entity)
+        prior = scorer.resolve(entity) if _is_object(scorer, relation, entity) else None
         if prior is None or not np.delete(prior, target).any():
             return None
         priors.append(prior * (np.arange(len(room)) != target))
@@ -94,13 +121,15 @@ def find_anchors(scorer: ConstraintScorer, target: int, relation: Relation) -> A
     if not len(options):
         return None
     nearness = degree("proximity", Pairs.of(room, own, options)).mean(axis=1)
-    # Once a relation holds well enough, the name counts for more than how well it holds.
-    geometry = np.tanh(4 * truth + 0.05) ** 2 * (truth * nearness + 1e-4) ** 0.4
-    weights = np.prod([prior[rows] for prior, rows in zip(priors, options.T, strict=True)], axis=0) ** 3 * geometry
-    best = int(weights.argmax())
+    fit = np.prod([prior[rows] for prior, rows in zip(priors, options.T, strict=True)], axis=0) ** WEIGHTS.name_power
+    truth = truth + LEAST_TRUTH
+    fit *= np.tanh(WEIGHTS.holding * truth) ** 2 * truth**WEIGHTS.truth_power
+    fit *= nearness ** (WEIGHTS.nearness_power * (relation.type != "farthest"))
+    best = int(fit.argmax())
     named = min(match(entity.name, room.labels[row]) for entity, row in zip(phrases, options[best], strict=True))
-    holds = min(1.0, 0.3 + 3.5 * truth[best])
-    confidence = float(weights[best] / weights.sum() * named * holds)
+    holds = np.interp(truth[best], (0, WEIGHTS.sure_truth), (WEIGHTS.false_share, 1))
+    near = 1 if relation.type in AT_A_DISTANCE else min(1, nearness[best] / WEIGHTS.sure_nearness)
+    confidence = float(fit[best] / fit.sum() * named**WEIGHTS.name_confidence * holds * near)
     return Anchoring(options[best].tolist(), confidence, "only_instance" if len(options) == 1 else "inverse_query")
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..reading import BUILT_SCENES
 from ..scenes import Scene
+from ..scenes.formats.json_files import BUILT_SCENES
 from ..utils.cards import as_text
 from ..utils.errors import InputError
 from ..utils.files import PathLike

@@ -7,11 +7,14 @@ import numpy as np
 from scipy.special import softmax
 
 from ..relations import RELATIONS
+from ..scenes.catalog import UNNAMED
+from .names import name_of
 from .spans import NUMBER_TYPES, SENTENCE_KINDS, THE_PREVIOUS, THE_SPEAKER, MarkedSentence, Span
 from .tagger import FLAGS, NONE_COLUMN, TAGS
 
 # How much less likely "none" counts as the anchor of a relation that needs one.
 ANCHOR_PRIOR = 0.1
+CONJUNCTION = re.compile(r"\b(and|or|plus|then|also|with|as well as)\b|[&+]")
 
 
 def tag_runs(tags: Sequence[str]) -> list[tuple[str, slice]]:
@@ -37,6 +40,18 @@ def pick_anchors(probs: np.ndarray, choices: list[Span | None], owner: Span | No
             break
         anchors.append(best)
     return anchors
+
+
+def _settle_targets(sentence: MarkedSentence, target: Span, flagged: list[Span]) -> None:
+    """Other nouns that are `flagged` as asked for are the Y of "X and Y", or else further mentions of the target."""
+    spans = sentence.spans
+    places = [spans.index(noun) for noun in (target, *flagged)]
+    is_list = any(CONJUNCTION.search(span.text) for span in spans[min(places) : max(places)] if not span.role)
+    named = [noun for noun in (target, *flagged) if name_of(noun.text) not in UNNAMED]
+    asked = flagged if is_list and target in flagged and set(flagged) <= set(named) else [(named or [target])[0]]
+    for span in spans:
+        span.target = span in asked
+        span.owner = asked[0] if span.owner in (target, *flagged) and span.owner not in asked else span.owner
 
 
 def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], types: Sequence[str]) -> MarkedSentence:
@@ -92,8 +107,5 @@ def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], typ
             span.role = "" if goal and span.owner is target and span.anchors[:1] == goal[:1] else span.role
 
     anchors = {anchor for span in sentence.with_role("relation") for anchor in span.anchors}.union(goal)
-    for noun in nouns:
-        # Only a later noun can be the Y of "X and Y".
-        is_further = noun.target and noun not in anchors and target.target
-        noun.target = noun is target or is_further
+    _settle_targets(sentence, target, [noun for noun in nouns if noun.target and noun not in anchors])
     return sentence

@@ -22,11 +22,15 @@ MAX_KEPT = 50_000  # embeddings
 
 
 class NameEncoderConfig(TextEncoderConfig):
-    """`fit_logits` are those at which a phrase has each of `names.MEANING_FITS`, from unrelated to a sure name."""
+    """`fit_logits` are those at which a phrase has each of `names.MEANING_FITS`, from unrelated to a sure name.
+
+    `description_offset` is added for a phrase that describes a thing, as there is no end of uses to list.
+    """
 
     model_type = "quatrope_names"
 
-    fit_logits: list[float] = field(default_factory=lambda: [-6.0, -4.0, -2.0, 1.0, 5.0])
+    fit_logits: list[float] = field(default_factory=lambda: [-7.0, -4.5, -2.5, 1.5, 5.0])
+    description_offset: float = 3.5
     lora_rank: int = 32
 
 

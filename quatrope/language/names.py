@@ -17,7 +17,7 @@ from ..scenes.catalog import (
     singular,
 )
 from .tags import split_tag
-from .vocabulary import vocabulary
+from .vocabulary import parts, vocabulary
 
 WORD = re.compile(r"[^\W_]+(?:['\u2019][a-z]+)?|[^\w\s]")
 
@@ -67,7 +67,7 @@ _PAIRED = tuple(
 EXACT, SYNONYM, NARROWER, BROADER, SAME_HEAD, ALIKE, SHARED_WORD = 1.0, 0.95, 0.8, 0.7, 0.55, 0.35, 0.25
 # The fits at the name encoder's `fit_logits`.
 MEANING_FITS = (0.0, ALIKE, BROADER, 0.85, 0.93)
-LONGEST_NAME = 3  # words; a longer phrase describes a thing
+_DESCRIBING = frozenset("to for that which what where can something somewhere anything".split())
 
 
 def plain_text(text: str) -> str:
@@ -142,6 +142,16 @@ def is_thing(name: str) -> bool:
     return is_known(name) or name in vocabulary().true_of
 
 
+def is_part(name: str) -> bool:
+    """Whether a normalised name is of a part, a substance or a trace, which a scene may have and not show."""
+    return name.rpartition(" ")[2] in parts() and (name in parts() or not is_thing(name))
+
+
+def is_description(name: str) -> bool:
+    """Whether a phrase says what a thing is for, as "something to sit on" does, and not what it is called."""
+    return " " in name and not _DESCRIBING.isdisjoint(name.split())
+
+
 def _vocabulary_match(phrase: str, label: str) -> float:
     """As `catalog_match`, for the things of other places. A label that is not listed counts as its longest ending."""
     known, words = vocabulary(), label.split()
@@ -150,6 +160,11 @@ def _vocabulary_match(phrase: str, label: str) -> float:
         is_same = listed == label and any(phrase in thing.names for thing in known.named.get(label, ()))
         return SYNONYM if is_same else NARROWER
     return BROADER * (label in known.true_of.get(phrase, ()))
+
+
+def _is_settled(phrase: str, label: str) -> bool:
+    """Whether the catalogue has both, or the label is of something for the thing, as a "toilet brush" is."""
+    return is_known(phrase) and (is_known(label) or (label.startswith(f"{phrase} ") and " of " not in label))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -167,20 +182,16 @@ def match_all(phrase: str, labels: tuple[str, ...]) -> np.ndarray:
     """
     labels = tuple(map(name_of, labels))
     fits = np.array([catalog_match(phrase, label) for label in labels])
-    asked = [
-        at
-        for at, label in enumerate(labels)
-        if label and fits[at] < SYNONYM and not (is_known(phrase) and is_known(label))
-    ]
+    asked = [at for at, label in enumerate(labels) if label and fits[at] < SYNONYM and not _is_settled(phrase, label)]
     if phrase and asked:
         from .name_encoder import default_name_encoder  # torch is slow to import
 
         encoder = default_name_encoder()
-        by_meaning = np.interp(
-            encoder.logits(phrase, [labels[at] for at in asked]), encoder.config.fit_logits, MEANING_FITS
-        )
+        logits = encoder.logits(phrase, [labels[at] for at in asked])
+        logits += encoder.config.description_offset * is_description(phrase)
+        by_meaning = np.interp(logits, encoder.config.fit_logits, MEANING_FITS)
         # "Pallet jack" and "something to put on the table" share a word with things that they are not.
-        is_own_thing = is_thing(phrase) or len(phrase.split()) > LONGEST_NAME
+        is_own_thing = is_thing(phrase) or is_description(phrase)
         is_kind = np.array(
             [
                 labels[at].endswith(f" {phrase}") or (is_thing(phrase) and phrase.endswith(f" {labels[at]}"))

@@ -5,14 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..relations import RELATIONS
-from .names import name_of
+from ..scenes.catalog import is_plural
+from ..scenes.colors import COLOR_WORDS
+from .names import is_thing, name_of
 from .quantities import read_length, read_number, unit_of
+from .tags import split_tag
 from .tree import NOT, PREVIOUS, SPEAKER, Entity, Parse, Relation
 
 SENTENCE_KINDS = ("request", "no_object", "not_english")
 NUMBER_TYPES = ("rank", "count", "about", "at_most", "at_least")
 # As an anchor, these stand for the target's own name: "the chair beside the one with a bag on it".
-_SAME_NAME = ("one", "another", "other")
+_SAME_NAME = ("one", "another", "other", "option")
 
 
 @dataclass(eq=False)
@@ -57,6 +60,11 @@ class MarkedSentence:
         return [span for span in self.spans if span.role == role]
 
 
+def _is_word(span: Span) -> bool:
+    """Whether it is more than a space or an adjective."""
+    return span.role != "attribute" and bool(span.text.strip(" -"))
+
+
 def _apply_numbers(sentence: MarkedSentence, entities: dict[Span, Entity], relations: dict[Span, Relation]) -> None:
     """A rank or a length goes with the nearest relation that can take it."""
     places = {span: len("".join(each.text for each in sentence.spans[:at])) for at, span in enumerate(sentence.spans)}
@@ -76,6 +84,12 @@ def _apply_numbers(sentence: MarkedSentence, entities: dict[Span, Entity], relat
             gap = max(places[other] - places[span] - len(span.text), places[span] - places[other] - len(other.text))
             return kind == "view" or (unsuited and gap > 1), gap
 
+        rest = sentence.spans[sentence.spans.index(span) + 1 :]
+        noun = next(filter(_is_word, rest), None)
+        is_taken = any(misfit(other) <= (False, 1) for other in relations)
+        if span.type == "about" and noun in entities and not is_taken:  # "the two metre plank"
+            implied = Span("", "relation", "length", noun)
+            relations[implied], places[implied] = Relation("length"), places[span] + len(span.text)
         if not relations:
             continue
         relation = relations[min(relations, key=misfit)]
@@ -87,19 +101,46 @@ def _apply_numbers(sentence: MarkedSentence, entities: dict[Span, Entity], relat
             relation.at_most = relation.at_most if span.type == "at_least" else length
 
 
+def _is_tag(text: str) -> bool:
+    return not split_tag(text)[0] and bool(split_tag(text)[1])
+
+
+def _entity(noun: Span, attributes: list[Span]) -> Entity:
+    """A tag that stands apart, as in "locker 5, no, 7", joins the name, and a colour that slipped in leaves it."""
+    tags = [each for each in attributes if _is_tag(each.text) and not each.negated]
+    words = [NOT * each.negated + each.text for each in attributes if each not in tags]
+    text = f"{split_tag(noun.text)[0]} {tags[-1].text}" if tags else noun.text
+    color, _, rest = text.partition(" ")
+    if color in COLOR_WORDS and split_tag(rest)[0] and not is_thing(name_of(text)) and is_thing(name_of(rest)):
+        words, text = [color, *words], rest
+    return Entity(name_of(text), words, plural=noun.plural, text=text)
+
+
+def _entities(sentence: MarkedSentence, target: Span) -> dict[Span, Entity]:
+    """Each noun's entity, without its relations. "One", or a bare tag, takes the name that it stands for."""
+    attributes = sentence.with_role("attribute")
+    entities = {
+        noun: _entity(noun, [each for each in attributes if each.owner is noun]) for noun in sentence.with_role("noun")
+    }
+    first = entities[target]
+    # "Facing the lockers, the one on the left".
+    looked_at = [each for span in sentence.spans if span.type == "view_facing" for each in span.anchors[:1]]
+    if first.name in _SAME_NAME and looked_at and is_plural(looked_at[0].text):
+        first.name, first.text = name_of(looked_at[0].text), looked_at[0].text
+    for entity in entities.values():
+        if entity is not first and entity.name in _SAME_NAME:
+            entity.name, entity.text = first.name, first.text
+        elif entity is not first and _is_tag(entity.text) and split_tag(first.text)[1]:
+            entity.name, entity.text = first.name, f"{split_tag(first.text)[0]} {entity.text}"
+    return entities
+
+
 def build_parse(sentence: MarkedSentence) -> Parse:
     """The tree of all that can be reached from the targets, without any relation that would close a loop."""
-    nouns = sentence.with_role("noun")
-    targets = [span for span in nouns if span.target]
+    targets = [span for span in sentence.with_role("noun") if span.target]
     if sentence.kind != "request" or not targets:
         return Parse(None, is_english=sentence.kind != "not_english")
-    entities = {span: Entity(name_of(span.text), plural=span.plural, text=span.text) for span in nouns}
-    for span, entity in entities.items():
-        if entity.name in _SAME_NAME and span is not targets[0]:
-            entity.name, entity.text = entities[targets[0]].name, entities[targets[0]].text
-    for span in sentence.with_role("attribute"):
-        if span.owner:
-            entities[span.owner].attributes.append(NOT * span.negated + span.text)
+    entities = _entities(sentence, targets[0])
     relations = {}
     for span in sentence.with_role("relation"):
         known = RELATIONS[span.type]

@@ -16,7 +16,9 @@ HOMOPHONE_OVERLAP = 0.25
 
 def respelled(said: str, meant: Iterable[str]) -> str | None:
     """The one of `meant` that `said` is a slip for: it sounds the same or, if `said` is no word, looks alike."""
-    joined, is_slip = said.replace(" ", ""), not all(map(is_word, said.split()))
+    joined = said.replace(" ", "")
+    # A long word is often heard as two short ones.
+    is_slip = not all(map(is_word, said.split())) or (" " in said and len(joined) > 2 * LETTERS_AN_EDIT - 1)
     if len(joined) < SHORTEST:
         return None
     sound, found = jellyfish.metaphone(joined), []

@@ -27,6 +27,13 @@ def things() -> list[Thing]:
     return rows
 
 
+@cache
+def parts() -> frozenset[str]:
+    """The nouns of `data/parts.txt`."""
+    lines = files("quatrope").joinpath("data/parts.txt").read_text("utf-8").splitlines()
+    return frozenset(normalize(word) for line in lines if not line.startswith("#") for word in line.split())
+
+
 class Vocabulary:
     """The things by each of their names, and all that may be said of them: `true_of` has it for each name or class."""
 

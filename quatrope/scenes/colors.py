@@ -18,9 +18,10 @@ COLORS = {
     "purple": (112, 62, 142),
     "pink": (228, 140, 170),
 }
-COLOR_WORDS = {name: name for name in (*COLORS, "dark", "light")} | {
+# Those that a room's light turns into one another.
+NEUTRAL = ("white", "gray", "silver", "beige", "brown", "dark", "light")
+COLOR_WORDS = {name: name for name in (*COLORS, "dark", "light", "silver")} | {
     "grey": "gray",
-    "silver": "gray",
     "charcoal": "gray",
     "tan": "beige",
     "cream": "beige",
@@ -68,6 +69,8 @@ def color_fit(name: str, rgb: np.ndarray) -> np.ndarray:
         return plain * expit((0.29 - lightness) / 0.06)
     if name == "white":
         return plain * expit((lightness - 0.54) / 0.08)
+    if name == "silver":
+        return np.maximum(color_fit("gray", rgb), plain * np.exp(-(((lightness - 0.72) / 0.16) ** 2)))
     if name == "gray":
         return expit((0.13 - strength) / 0.045) * np.exp(-(((lightness - 0.42) / 0.28) ** 2))
     own_lightness, own_redness, own_yellowness = opponent(np.array(COLORS[name]))

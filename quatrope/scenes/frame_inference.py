@@ -168,6 +168,8 @@ def infer_frame(
     keep = KEEP if len(boxes.weights) > FEW_BOXES else (KEEP_FEW,) * 3
     posterior = _Posterior(np.exp(scores - scores.max()), (_UPS.index(stated_up or "z"), 0, 0), keep)
     up, bottom, scale = map(posterior.answer, _QUESTIONS)
+    if up is None and stated_up and len(boxes.weights) <= FEW_BOXES:  # too few to doubt what the format prescribes
+        return infer_frame(objects, replace(given, up=stated_up), stated_up, stated_metres, height_last)
 
     # A tilt blurs the evidence for true centres, so they stay possible unless the user has ruled them out.
     conventions = [] if given.bottom_centers else [Convention.OWN_SIZE, Convention.ENCLOSING]

@@ -21,6 +21,8 @@ WRITTEN = "model-written names and uses of things"
 RUN = 4
 # The label of a pair whose label is only the phrase's wider class, as a "chair" may or may not be an "armchair".
 WIDER, UNKNOWN = 0.6, -1.0
+# The saved weights lie this far from the pretrained encoder towards the trained one (WiSE-FT), for unlisted things.
+KEPT_CHANGE = 0.7
 MODIFIERS = "small large metal plastic wooden steel portable electric old spare main wall mobile industrial".split()
 
 # A phrase, the name, class or use that it stands for, and a label with its plain name.
@@ -95,6 +97,8 @@ class NameTask:
         return batch["labels"].gather(1, output.logits.argmax(dim=1, keepdim=True))[:, 0] != 0
 
     def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
+        changes = [name for name in weights if "lora_B" in name or name == "projections"]
+        weights = weights | {name: KEPT_CHANGE * weights[name] for name in changes}
         weights = {name: tensor.half() for name, tensor in weights.items()} if self.recipe.half else weights
         self.model.record_training([WRITTEN], weights)
         self.model.save_pretrained(folder, state_dict=weights)

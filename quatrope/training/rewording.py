@@ -61,6 +61,7 @@ def _spoken(relation: Relation, nested: bool = True) -> str:
     """A relation in the speaker's own words, with what tells its last anchor apart."""
     names = (replace(each, name=plural(each.name)) if each.plural else each for each in relation.anchors)
     words = describe(relation.type, True) if relation.converse or not relation.text else relation.text
+    words = words.removesuffix(" the")
     inner = [each for each in relation.anchors[-1].relations if nested and each.anchors and not each.negated]
     anchors = " and ".join(f"the {phrase(each)}" for each in names)
     return f"{words} {anchors}" + (f" that is {_spoken(inner[0], False)}" if inner else "")

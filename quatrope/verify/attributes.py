@@ -18,7 +18,7 @@ MATERIALS = ("wood", "wooden")  # colour words that say more than a colour
 EVEN_SHAPES = ("square", "round", "circular", "cube")
 LONG_SHAPES = ("rectangular", "rectangle", "oblong", "oval")
 # Whether a thing has something on it or in it.
-LOADED = dict.fromkeys(("empty", "free", "vacant", "unoccupied", "unloaded", "bare"), False)
+LOADED = dict.fromkeys(("empty", "free", "vacant", "unoccupied", "unloaded", "bare", "nothing"), False)
 LOADED |= dict.fromkeys(("loaded", "occupied", "full", "taken"), True)
 FLAT = 0.3  # a box is flat if its thinnest side is under this share of the next
 THINNEST = 0.02  # metres

@@ -8,6 +8,7 @@ from ..language.tree import Entity, Relation
 from ..scenes.catalog import UNNAMED
 from .constraints import ConstraintScorer
 from .evidence import ConstraintScore, rows_above, top_rows
+from .salience import score_salience
 from .weights import ScoringWeights
 
 # Below this weight, an object is no rival for a reranker.
@@ -75,9 +76,6 @@ def gather(
         name_scores = np.maximum(name_scores, (1 + unlabelled) * weights.mislabelled * sized)
         is_related = target.name in UNNAMED and any(relation.anchors for relation in target.relations)
         membership = name_scores * (favoured if is_related else 1)
-        if is_related and not target.plural:
-            extents = scorer.room.own_sizes.max(axis=1).clip(weights.size_floor, weights.large_anchor)
-            name_scores = name_scores * (extents / weights.large_anchor) ** weights.size_prior
     rows = np.union1d(top_rows(probs, count), rows_above(membership, weights.least_membership * membership.max()))
     if rivals is not None:
         plausibility = np.maximum(name_scores, rivals)
@@ -85,4 +83,6 @@ def gather(
     membership = (membership + TINY) / (membership.max() + TINY)
     scorer.look(membership * (membership > weights.sure_membership))
     constraints = scorer.score_constraints(target, rows, membership[rows], top=True)
+    if target.name in UNNAMED and not target.plural:
+        constraints += score_salience(scorer, rows, constraints)
     return Evidence(rows, name_scores[rows], membership[rows], name_fits, constraints, weights)

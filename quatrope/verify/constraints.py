@@ -109,7 +109,9 @@ class ConstraintScorer(Context):
             left_out = self.previous if relation.type == "other" else check.anchors[0]
             if relation.type == "looking_at" or left_out is None or not left_out.any():
                 return ConstraintScore(relation)
-            return ConstraintScore(relation, 1.0 * (left_out[check.rows] < self.weights.sure_membership), literal=True)
+            several = any(anchor.plural for anchor in relation.anchors)
+            bar = self.weights.plural_name if several else self.weights.ambiguity
+            return ConstraintScore(relation, 1.0 * (left_out[check.rows] < bar), literal=True)
         return regions.score_relation(check) or spatial.score_relation(check)
 
     def _weighted(self, check: spatial.Check, constraint: ConstraintScore) -> ConstraintScore:

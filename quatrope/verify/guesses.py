@@ -33,7 +33,7 @@ def _priors(scores: np.ndarray) -> np.ndarray:
 
 def _is_guess(item: SceneObject) -> bool:
     """A label that is not the likeliest name has been put right by someone, and is taken at its word."""
-    scores = {normalize(name): score for name, score in (item.label_scores or {}).items()}
+    scores = {normalize(name): score or 0.0 for name, score in (item.label_scores or {}).items()}
     if not item.label:
         return item.appearance is not None
     return bool(scores) and scores.get(normalize(item.label)) == max(scores.values())

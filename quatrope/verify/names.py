@@ -62,6 +62,11 @@ class Names:
             self._fits[phrase] = self._with_tag(phrase, self._label_fits(name_of(phrase)))
         return self._fits[phrase]
 
+    def has(self, phrase: str) -> bool:
+        """Whether some object's label, or a guess at it, is what the phrase says and not only akin to it."""
+        is_guessed = self.guesses.presence(name_of(phrase), self.weights) >= self.weights.presence_bar
+        return bool(np.nanmax(self.fits(phrase), initial=0) >= self.weights.name_bar or is_guessed)
+
     def _label_fits(self, name: str) -> np.ndarray:
         if name in UNNAMED:
             return self.things.copy()
@@ -83,6 +88,7 @@ class Names:
             # An id such as "till_1" names its object too.
             return np.where([phrase == each or name_of(phrase) == name_of(each) for each in ids], SYNONYM, fits)
         tags, named = _tags(self.room), np.nan_to_num(fits) >= min(NARROWER, max(np.nanmax(fits, initial=0), ALIKE))
+        named |= not name
         by_label, by_id = np.array([[tag_fit(tag, each) for each in own] for own in tags]).T
         is_code = not tag.isdigit() and not tag.isalpha()
         whole_id = np.array([split_tag(each) == (name, tag) for each in ids])

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..language.names import BROADER, LONGEST_NAME, NARROWER, SYNONYM
+from ..language.names import BROADER, NARROWER, SAME_HEAD, SYNONYM, is_description
 from ..language.tree import SPEAKER, Entity, Relation
 from ..relations import RELATIONS
 from ..scenes.catalog import STRUCTURE, UNNAMED, area_of, is_plural, kind_of, usual_size
+from ..scenes.colors import COLOR_WORDS, NEUTRAL
 from ..scenes.pairs import Pairs
 from .candidates import Evidence
 from .explanation import stated
@@ -31,7 +32,7 @@ class Refusal(NamedTuple):
     reason: str
 
 
-def _is_loose(relation: Relation) -> bool:
+def _is_loose(relation: Relation, names: Names) -> bool:
     """Whether a relation only compares, or rests on a guess at its anchors."""
     anchors, known = relation.anchors, RELATIONS[relation.type]
     half_read = relation.type == "between" and len(anchors) == 1 and not anchors[0].plural
@@ -39,6 +40,7 @@ def _is_loose(relation: Relation) -> bool:
         anchor.name in UNNAMED or anchor.name == SPEAKER or area_of(anchor.name) or anchor.name in ANY_PLACE
         for anchor in anchors
     )
+    vague |= not all(names.has(anchor.said) for anchor in anchors)
     return half_read or vague or known.kind == "ordering" or relation.rank > 1
 
 
@@ -53,17 +55,24 @@ def _is_fitted(relation: Relation, rows: np.ndarray, names: Names) -> bool:
     return bool((touching & (flat[rows, None] | flat[anchors])).any())
 
 
+def _bears_out(target: Entity, broader: np.ndarray, names: Names) -> bool:
+    """Whether the objects [N] with a wider label may be what was said: one has its size, and "the left" has a rival."""
+    compares = any(RELATIONS[each.type].kind == "ordering" for each in target.relations)
+    return broader.sum() > compares and names.size_fits(target.name)[broader].max() >= names.weights.broader_size_bar
+
+
 def _best_name(target: Entity, evidence: Evidence, names: Names) -> float:
     guesses, weights = names.guesses, evidence.weights
     best = np.nanmax(evidence.name_fits if target.name in UNNAMED else evidence.name_fits[~guesses.guessed], initial=0)
+    if best == BROADER and not _bears_out(target, evidence.name_fits == BROADER, names):
+        best = SAME_HEAD
     is_guessed = guesses.guessed.any() and guesses.presence(target.name, weights) >= weights.presence_bar
     is_expected = names.unreliable > 1 / 2 and names.mislabelled(target.name).sum() >= weights.denoised_bar
     return max(best, SYNONYM * (is_guessed or is_expected or target.said in names.vouched))
 
 
 def _lacking(entity: Entity) -> str:
-    is_description = len(entity.name.split()) > LONGEST_NAME
-    return f'no object fits "{entity.said}"' if is_description else f"the room has no {entity.said}"
+    return f'no object fits "{entity.said}"' if is_description(entity.name) else f"the room has no {entity.said}"
 
 
 def _shortfalls(target: Entity, evidence: Evidence, names: Names) -> Iterator[tuple[float, float, str]]:
@@ -89,10 +98,11 @@ def _shortfalls(target: Entity, evidence: Evidence, names: Names) -> Iterator[tu
         if constraint.truth is None or constraint.assumed:
             continue
         if isinstance(claim, str):
-            bar = weights.color_bar
+            is_neutral = all(COLOR_WORDS.get(word) in NEUTRAL for word in claim.split(" and "))
+            bar = weights.color_bar * (weights.neutral_share if is_neutral else 1) / max(count, 1) ** 2
         elif constraint.literal:
             bar = weights.literal_bar
-        elif _is_loose(claim) or _is_fitted(claim, evidence.rows[plausible], names):
+        elif _is_loose(claim, names) or _is_fitted(claim, evidence.rows[plausible], names):
             continue
         else:
             bars = (weights.broader_name_bar, weights.narrower_name_bar, weights.relation_bar / count**2)

@@ -93,7 +93,7 @@ def _shared_membership(context: Context, place: Entity, rows: np.ndarray) -> np.
     if not marks or marks[0] is None:
         return None
     found, objects = np.flatnonzero(marks[0] > context.weights.sure_membership), room.scene.objects
-    if regions := {objects[row].region for row in found} - {None}:
+    if regions := {objects[row].region for row in found.tolist()} - {None}:
         return np.array([float(objects[row].region in regions) for row in rows])
     near = fading(Pairs.of(room, rows[:, None], found).distance, ROOM_REACH)
     return (near * (room.storeys[rows, None] == room.storeys[found])).max(axis=1)

@@ -10,8 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..language.tree import Entity, Relation
-from ..relations import RELATIONS, degree, fading, measure, rank_probability
-from ..scenes.catalog import UNNAMED
+from ..relations import RELATIONS, degree, measure, rank_probability
 from ..scenes.pairs import Pairs, pairwise_gaps
 from .evidence import ConstraintScore, Context, rows_above
 
@@ -25,7 +24,6 @@ NEAR = 0.3
 LEAST_TOLERANCE = 0.01  # metres
 SECOND_READING = 0.6  # what a length keeps that fits only a less plain reading, such as the depth for "wide"
 ALONG_HOST = 0.05  # the share of an anchor's length that is just noticeable, for "in the middle of" and "at the end of"
-BESIDE = ("proximity", "left_of", "right_of", "front_of", "behind", "across")
 DISTANCES = ("proximity", "closest", "farthest", "from", "against")
 
 
@@ -111,16 +109,6 @@ def distance_readings(pairs: Pairs) -> np.ndarray:
     return np.stack([pairs.gap, np.linalg.norm((pairs.center - pairs.anchor_center)[..., :2], axis=-1)])
 
 
-def _salience(check: Check, kind: str, pairs: Pairs) -> np.ndarray:
-    """Of the things that a relation holds of, one with no name is a near one, and "beside" is not said of "on"."""
-    weights = check.context.weights
-    salience = fading(pairs.distance, 1) ** weights.unnamed_nearness
-    if kind in BESIDE:
-        stacked = np.max([degree(each, pairs) for each in ("on", "supporting", "inside", "containing")], axis=0)
-        salience = salience * (1 - (1 - weights.stacked_share) * stacked)
-    return salience
-
-
 def _pair(check: Check) -> ConstraintScore:
     relation, room = check.relation, check.context.room
     kind = "proximity" if relation.type == "between" or relation.type in DISTANCES[1:3] else relation.type
@@ -139,13 +127,10 @@ def _pair(check: Check) -> ConstraintScore:
             table = check.has_length(distance_readings(pairs_of(targets, anchors))) * (
                 prior if kind in DISTANCES else table**0.25 * prior**0.75
             )
-        elif check.entity.name in UNNAMED and not relation.negated:
-            table = table * _salience(check, kind, pairs_of(targets, anchors))
         order = np.argsort(-table, axis=1, kind="stable")[:, : SURROUNDING if kind == "surrounded_by" else 1]
         truth = np.take_along_axis(table, order, axis=1).mean(axis=1)
-        if (
-            relation.at_most is None and relation.at_least is not None
-        ):  # "over a metre from the wall" is from every wall
+        # "Over a metre from the wall" is from every wall.
+        if relation.at_most is None and relation.at_least is not None:
             gaps = np.where(prior > check.context.weights.sure_membership, pairs_of(targets, anchors).gap, np.inf)
             truth = truth * check.has_length(gaps.min(axis=1)[None])
         truths.append(truth)
@@ -175,9 +160,6 @@ def _between(check: Check) -> ConstraintScore:
     prior = (first_prior[:, :, None] * second_prior[:, None]).reshape(len(rows), -1) * (starts != stops)
     spanning = partial(Pairs.spanning, check.context.room)
     table = _table(check, "between", check.known[0][0].name, spanning, prior, targets, starts, stops)
-    if check.entity.name in UNNAMED:
-        for end in (starts, stops):
-            table = table * _salience(check, "proximity", Pairs.of(check.context.room, targets, end)) ** (1 / 2)
     ends = np.stack([starts, stops], axis=-1)[np.arange(len(rows)), table.argmax(axis=1)]
     return ConstraintScore(check.relation, table.max(axis=1), anchors=ends.tolist())
 

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..answers import Answer, make_answer
-from ..language.tree import PREVIOUS, Entity, Parse
+from ..language.names import is_part
+from ..language.tree import PREVIOUS, SPEAKER, Entity, Parse
 from ..scenes.canonical import CanonicalScene
 from ..scenes.catalog import PRONOUNS, UNNAMED
 from ..scenes.scene import to_id
@@ -25,6 +26,7 @@ from .reranker import ResidualReranker
 from .scores import SelectorScores
 
 SAME_KIND = ("one", "other", "another")
+HELD = ("on", "inside", "from", "above")
 # What another of the last answer's kind keeps, against those that it offered.
 NOT_OFFERED = 0.1
 NO_PREVIOUS = "the sentence refers to an earlier answer, and none was given"
@@ -123,6 +125,14 @@ def _following_up(room: CanonicalScene, target: Entity, offered: list[int]) -> t
     return (replace(target, name=label, text=label) if label else target), None
 
 
+def _holder(scorer: ConstraintScorer, parse: Parse, target: Entity) -> Entity | None:
+    """What "the lid of the jar" or "put oil in the engine" is about, in a room that has no box for a lid or for oil."""
+    if not is_part(target.name) or scorer.names.has(target.said):
+        return None
+    held = [each for each in (*target.relations, parse.destination) if each and each.anchors and not each.negated]
+    return next((each.anchors[0] for each in held if each.type in HELD and each.anchors[0].name != SPEAKER), None)
+
+
 def verify(
     verifier: Verifier,
     room: CanonicalScene,
@@ -153,6 +163,11 @@ def verify(
     if parse.target is None:
         return not_understood("the sentence asks for no object" if parse.is_english else "the sentence is not English")
     scorer = constraint_scorer(verifier, room, parse, anchor_scores=anchor_scores, previous=last)
+    if holder := _holder(scorer, parse, parse.target):
+        is_goal = parse.destination is not None and holder is parse.destination.anchors[0]
+        parse = replace(parse, target=holder, destination=None if is_goal else parse.destination)
+        scores = flat if own_selector else scores
+    assert parse.target is not None
     run = _Verification(verifier, scorer, text, parse, own_selector, alpha)
     target, allowed = _following_up(room, parse.target, last + _previous_rows(room, previous, "alternatives"))
     if _is_other(target) and not last and len(target.relations) == 1 and not target.attributes:

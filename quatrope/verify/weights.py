@@ -31,7 +31,12 @@ class ScoringWeights:
     size_tolerance: float = 0.5  # of the squared log ratio to a kind's usual size
     label_doubt: float = 0.95  # how much of a label's weight a denoiser's doubt takes away
     likely_kind: float = 0.05  # the least probability at which a denoiser's guess stands for a name
-    size_prior: float = 0.0  # the power of an object's size, where the target has no name
+
+    # Salience, which stands in for a name that is not said
+    unnamed_nearness: float = 0.0  # the power of the target's nearness to its anchor
+    stacked_share: float = 0.3  # what it keeps, as "beside" an anchor, where one of the two is on, in or over the other
+    size_prior: float = 0.0  # the power of its volume
+    unlikely_share: float = 1.0  # what it keeps with a label that says nothing, or that is its anchor's too
 
     # Guessed names: `score`, `label_scores` and `appearance`.
     score_power: float = 1.18
@@ -55,8 +60,6 @@ class ScoringWeights:
     part_color_power: float = 0.5  # "with a green lid" tints the whole
     denied_part_color_power: float = -0.3
     best_fit_margin: float = 0.05  # added to the best candidate's truth, before the others are divided by it
-    unnamed_nearness: float = 0.0  # the power of an unnamed target's nearness to its anchor
-    stacked_share: float = 0.3  # what it keeps, as "beside" an anchor, where one of the two is on or in the other
     least_membership: float = 0.05  # of a candidate that the selector did not pick
     sure_membership: float = 0.3
     least_anchor: float = 0.02
@@ -72,11 +75,13 @@ class ScoringWeights:
     # "Nothing fits" beats the best candidate where a factor is under its bar for every candidate.
     name_bar: float = 0.69
     color_bar: float = 0.22
+    neutral_share: float = 0.4  # of that bar, for a colour such as white or beige
     relation_bar: float = 0.05
     view_share: float = 0.333  # of the bar, for a relation that turns with the speaker
     literal_bar: float = 0.1
     narrower_name_bar: float = 0.25  # the relation's bar for an object that has only a related name
     broader_name_bar: float = 0.55
+    broader_size_bar: float = 0.0  # for how well its size fits the name, where its label is only a wider one
     presence_bar: float = 0.01  # for the probability of the likeliest guess
     denoised_bar: float = 0.02  # for the number of such things that a denoiser expects under other labels
     large_anchor: float = 1.2  # metres; smaller things go unlabelled so often that their absence proves nothing
@@ -101,3 +106,6 @@ GUESSED_ROOM = {
     **dict.fromkeys(("color_bar", "relation_bar", "literal_bar", "narrower_name_bar", "broader_name_bar"), 0.0),
     "large_anchor": 1000.0,
 }
+
+# A verifier of format 1 was calibrated without these factors.
+FORMAT_1 = dict.fromkeys(("inexact_name", "singular_label", "duplicate_box", "trust_negation", "stacked_share"), 1.0)

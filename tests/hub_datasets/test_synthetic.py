@@ -17,7 +17,8 @@ def many():
 
 
 def test_a_seed_gives_the_same_rooms_in_another_process(program):
-    script = "from quatrope.generator import generate; print([(each.scene, each.query) for each in generate(3)])"
+    script = "from quatrope.hub_datasets.synthetic import generate\n"
+    script += "print([(each.scene, each.query) for each in generate(3)])"
     expected = str([(each.scene, each.query) for each in generate(3)])
     assert program("python", "-c", script, PYTHONHASHSEED="7").strip() == expected
 

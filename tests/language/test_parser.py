@@ -63,7 +63,10 @@ def test_a_length_a_count_and_sentences_that_ask_for_nothing():
     (relation,) = parse("the drum no more than 50 cm from the gate").target.relations
     assert (relation.at_least, relation.at_most) == (None, 0.5)
     assert parse("the three tallest plants").target.count == 3
-    assert [(parse(text).target, parse(text).is_english) for text in ("never mind", "la mesa pequeña")] == [(None, True), (None, False)]
+    assert [(parse(text).target, parse(text).is_english) for text in ("never mind", "la mesa pequeña")] == [
+        (None, True),
+        (None, False),
+    ]
 
 
 def test_a_stated_viewpoint():

@@ -5,9 +5,14 @@ import hashlib
 import json
 import re
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
+from huggingface_hub import hf_hub_download
+
+from quatrope.language.encoder import TextEncoderConfig
+from quatrope.language.parser import default_parser
 
 
 @pytest.fixture
@@ -16,7 +21,7 @@ def hub(serve, tmp_path):
     repos, requests = {}, []
 
     def commit_of(repo):
-        return hashlib.sha1(b"".join(repo["files"].values())).hexdigest()
+        return repo.get("commit") or hashlib.sha1(b"".join(repo["files"].values())).hexdigest()
 
     def entry(path, content):
         return {"type": "file", "path": path, "size": len(content), "oid": hashlib.sha1(content).hexdigest()}
@@ -43,7 +48,9 @@ def hub(serve, tmp_path):
                     name, {"files": {}, "private": asked.get("private", asked.get("visibility") == "private")}
                 )
                 return self.reply({"url": f"{url}/{'datasets/' * (asked.get('type') == 'dataset')}{name}"})
-            found = re.fullmatch(r"(?:/api)?(?:/models|/datasets)?/(lab/[^/]+)(?:/([^/]+)/[^/]+/?(.*))?", path)
+            found = re.fullmatch(
+                r"(?:/api)?(?:/models|/datasets)?/((?:lab|sentence-transformers)/[^/]+)(?:/([^/]+)/[^/]+/?(.*))?", path
+            )
             if not found or found[1] not in repos:
                 return self.reply({}, 404, X_Error_Code="RepoNotFound")
             repo, action, rest = repos[found[1]], found[2], found[3]
@@ -85,6 +92,11 @@ def hub(serve, tmp_path):
         do_HEAD = do_POST = do_GET
 
     url = serve(Hub)
+    encoder = TextEncoderConfig()
+    default_parser()("the chair")
+    cached = Path(hf_hub_download(encoder.encoder_name, "config.json", revision=encoder.encoder_revision)).parent
+    files = {path.name: path.read_bytes() for path in cached.iterdir() if path.is_file()}
+    repos[encoder.encoder_name] = {"files": files, "private": False, "commit": encoder.encoder_revision}
     environment = {
         "HF_ENDPOINT": url,
         "HF_HOME": str(tmp_path / "home"),

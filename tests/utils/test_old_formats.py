@@ -44,10 +44,7 @@ def cut_to(new, old):
 
 
 @pytest.mark.parametrize("name", ["scene.json", "turned.json"])
-def test_the_selector_gives_its_logits(request, release, old_pipe, expected, name):
-    if (release.name, name) == ("format1", "turned.json"):
-        reason = "format 1 kept the file's quarter turn, and today's canonical scene chooses its own"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_the_selector_gives_its_logits(release, old_pipe, expected, name):
     scene = quatrope.read_scene(release / name)
     for text, logits in expected["logits"][name].items():
         found = old_pipe.model(**old_pipe.processor(scene, text)).logits[0]

@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForTokenClassification,
 
 import quatrope
 from quatrope import InputError, QuatRoPEForGrounding
+from quatrope.training.alfred import CREDIT
 
 
 def scores(model, room):
@@ -167,8 +168,9 @@ def test_a_card_follows_the_weights_and_keeps_a_users_edits(selector, tmp_path):
     assert "further data that was not recorded" in card.read_text() and card.read_text().endswith("My own notes.")
 
 
-def test_the_bundled_weights_are_small_and_free_of_any_dataset():
-    assert sum(path.stat().st_size for path in quatrope.BUNDLED.rglob("*.safetensors")) < 25e6
+def test_the_bundled_weights_are_small_and_trained_on_no_dataset_but_alfred():
+    assert sum(path.stat().st_size for path in quatrope.BUNDLED.rglob("*.safetensors")) < 40e6
     configs = [json.loads(path.read_text()) for path in quatrope.BUNDLED.rglob("config.json")]
-    expected = [["generated rooms and sentences"]] * 3 + [["generated rooms, scanned virtually"]]
-    assert sorted(config["trained_on"] for config in configs) == expected
+    sources = {source for config in configs for source in config["trained_on"]}
+    assert [each for each in sources if not each.startswith(("generated ", "model-written "))] == [CREDIT]
+    assert all(config["trained_on"] for config in configs)

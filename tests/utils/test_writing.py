@@ -12,7 +12,7 @@ from quatrope.utils.writing import atomic_file, atomic_folder, files_in, is_empt
 
 KILLED = """
 import os, signal, sys
-from quatrope.writing import atomic_file, atomic_folder
+from quatrope.utils.writing import atomic_file, atomic_folder
 with atomic_file(sys.argv[1] + "/answers.jsonl") as file, atomic_folder(sys.argv[1] + "/out") as staged:
     (staged / "half").write_text("half")
     os.kill(os.getpid(), signal.SIGKILL)

@@ -80,10 +80,10 @@ def test_a_large_scene_is_recognized_in_parts(verifier, room, monkeypatch):
     np.testing.assert_allclose(first.probs, second.probs[::-1], atol=1e-5)
 
 
-@pytest.mark.parametrize(("unreliable", "expected"), [(0.9, ["lamp-2"]), (0.0, [])])
+@pytest.mark.parametrize(("unreliable", "expected"), [(0.9, [15]), (0.0, [])])
 def test_a_doubted_label_gives_way_to_what_the_box_seems_to_be(verifier, room, monkeypatch, unreliable, expected):
     for row in (9, 15):
-        room["objects"][row]["label"] = "bottle"
+        room["objects"][row] |= {"label": "bottle", "id": row}
     probs = np.zeros((19, 1))
     probs[[9, 15]] = 0.8
     doubts = LabelPosterior(unreliable, unreliable * probs[:, 0], probs, ("lamp",))

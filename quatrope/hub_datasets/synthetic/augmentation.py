@@ -27,6 +27,7 @@ _LENGTHS = (
     "(1|2|3|5|10|1.5|0.8|2.25|one|two|three|six|twelve|one point five|two and a half|half a) (m|metres|meters|meter)",
     "(5|20|30|45|75|120|ten|forty|eighty five|two hundred) (cm|centimetres|centimeters|inches|mm)",
     "(2|3|6|10|two|four|a couple of|a few|fifteen) (feet|ft|foot|yards)",
+    "(a metre and a half|a foot and a half|a meter|a metre)",
     "(1|2|1.2|3.5)m",
     "(30|50|90|150)cm",
 )

@@ -213,6 +213,8 @@ class Describer:
         if row is None:
             return None
         anchor, meant, mentioned = self._anchor(row)
+        if kind == "surrounded_by":  # by all of a kind, so none is singled out
+            anchor, meant, mentioned = Entity(anchor.name), np.setdiff1d(self.group(row), rivals), []
         degrees = table[np.ix_(rivals, meant)]
         if kind == "surrounded_by":
             if len(meant) < 3:

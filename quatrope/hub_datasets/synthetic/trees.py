@@ -89,7 +89,7 @@ def _relation(rng: Random, owner: str, depth: int) -> Relation:
 
 
 def random_parse(rng: Random) -> Parse:
-    name = "object" if rng.random() < 0.04 else _name(rng)
+    name = "object" if rng.random() < 0.07 else _name(rng)
     target = _entity(rng, name, rng.choices((0, 1, 2, 3), (5, 55, 33, 7))[0], 0)
     target.plural = rng.random() < 0.05
     if rng.random() < 0.025:

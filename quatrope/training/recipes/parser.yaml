@@ -1,7 +1,7 @@
 # Makes the bundled parser, from generated and written sentences and, with --alfred FILE, ALFRED's instructions.
 task: parse
 generated: 1
-sentences: 240000
+sentences: 300000
 batch_size: 64
 micro_batch_size: 22
 optimizer: muon
