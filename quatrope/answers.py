@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .relations import describe
 from .scenes.scene import Scene
 
 SURE_NAME = 0.6
+CANNOT_TELL = "I cannot tell"
 ID_TOKEN = re.compile(r"<OBJ(\d{1,9})>")
 
 
@@ -28,6 +30,24 @@ def in_words(reply: str, scene: Scene, show_ids: bool = True) -> str:
         return f" {item.label or 'object'}" + f" (id {item.id})" * show_ids
 
     return " ".join(ID_TOKEN.sub(named, reply).split())
+
+
+class Reply(str):
+    """A reply to a question. `object_ids` are the objects that it rests on."""
+
+    object_ids: list[Any]
+
+
+def make_reply(scene: Scene, words: str, rows: Sequence[int], show_ids: bool) -> Reply:
+    """`words` may hold id tokens, whose objects count among `rows`."""
+    reply = Reply(in_words(words, scene, show_ids))
+    named = [row for row in map(int, ID_TOKEN.findall(words)) if row < len(scene.objects)]
+    reply.object_ids = [scene.objects[row].id for row in dict.fromkeys([*named, *rows])]
+    return reply
+
+
+def with_id(scene: Scene, object_id: Any) -> str:
+    return f"{scene.objects[scene.row(object_id)].label or 'object'} (id {object_id})"
 
 
 class Answer(dict[str, Any]):
@@ -96,9 +116,7 @@ def scores_by_row(scene: Scene, answer: dict[str, Any]) -> np.ndarray:
 
 
 def explain(scene: Scene, answer: dict[str, Any]) -> str:
-    def named(object_id: Any) -> str:
-        return f"{scene.objects[scene.row(object_id)].label or 'object'} (id {object_id})"
-
+    named = partial(with_id, scene)
     if not answer["object_ids"]:
         lines = [f"{'Not understood' if answer['status'] == 'not_understood' else 'Nothing fits'}: {answer['reason']}."]
     else:

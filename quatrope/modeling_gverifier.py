@@ -30,6 +30,7 @@ from .utils.saving import SavedModel, read_weights
 from .verify.denoiser import LabelDenoiser
 from .verify.evidence import RelationScorer
 from .verify.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
+from .verify.replies import Verdict, reply
 from .verify.reranker import ResidualReranker
 from .verify.scores import SelectorScores
 from .verify.verification import verify
@@ -115,6 +116,17 @@ class GVerifierOutput(ModelOutput):
 
 
 class GVerifierModel(SavedModel):
+    """G-Verifier: RoSE, with the settings and any further learned parts by which `rerank` checks a sentence.
+
+    Args:
+        config: the model's config.
+
+    Example:
+        >>> verifier = quatrope.GVerifierModel.from_pretrained(quatrope.BUNDLED / "verifier")
+        >>> verifier.rerank("examples/room.json", "the chair by the window", [0] * 19)["object_ids"]
+        ['chair-2']
+    """
+
     config_class = GVerifierConfig
     summary = "Re-ranks any model's candidates by checking a sentence's relations against the room: see `rerank`."
     auto_classes = {"AutoConfig": "GVerifierConfig", "AutoModel": "GVerifierModel"}
@@ -204,6 +216,10 @@ class GVerifierModel(SavedModel):
     def check(self, room: CanonicalScene, text: str, parse: Parse, scores: SelectorScores, **options: Any) -> Answer:
         """`rerank`, for a sentence that has been parsed. `options` are those of `verify`."""
         return verify(self, room, text, parse, scores, **options)
+
+    def reply(self, room: CanonicalScene, text: str, parse: Parse, scores: SelectorScores) -> Verdict | None:
+        """What the boxes say to a question that has been parsed; None where they cannot show it."""
+        return reply(self, room, text, parse, scores)
 
     def rerank(
         self,

@@ -15,7 +15,7 @@ from peft import PeftModel
 from scipy.special import softmax
 from transformers.pipelines import PIPELINE_REGISTRY, Pipeline
 
-from .answers import ID_TOKEN, in_words, make_answer
+from .answers import CANNOT_TELL, ID_TOKEN, make_answer, make_reply
 from .language.parser import Parser, default_parser
 from .language.tree import Parse
 from .modeling_gverifier import GVerifierModel
@@ -48,7 +48,19 @@ def default_verifier(device: torch.device | str = "cpu") -> GVerifierModel:
 
 
 def rerank(scene: Any, text: str, scores: Any, anchor_scores: Any = None, **options: Any) -> dict[str, Any]:
-    """`GVerifierModel.rerank` with the bundled verifier and parser. The first call downloads a text encoder."""
+    """Re-rank any model's candidates with the bundled verifier and parser. The first call downloads a text encoder.
+
+    Args:
+        scene, text, scores, anchor_scores, options: as for `GVerifierModel.rerank`.
+
+    Returns:
+        An answer, as the pipeline gives.
+
+    Example:
+        >>> scores = {"chair-1": 0.5, "chair-2": 0.4}
+        >>> quatrope.rerank("examples/room.json", "the chair by the window", scores)["object_ids"]
+        ['chair-2']
+    """
     return default_verifier().rerank(scene, text, scores, anchor_scores, **options)
 
 
@@ -70,6 +82,16 @@ class GroundingPipeline(Pipeline):
 
     Call options: `verify` (default True), `top_k` (how many candidates to list; default all), and `batch_size`. A
     generator gets each answer before it is asked for the next input, unless a `batch_size` allows reading ahead.
+
+    Args:
+        model: a selector or a generative model.
+        processor, verifier, parser: by default the model's own, or else the bundled ones.
+        kwargs: those of `transformers.Pipeline`, and defaults for the call options.
+
+    Example:
+        >>> pipe = quatrope.GroundingPipeline(quatrope.QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED))
+        >>> pipe(scene="examples/room.json", text="the sofa")["status"]
+        'found'
     """
 
     _load_processor = True
@@ -143,13 +165,30 @@ class GroundingPipeline(Pipeline):
         return self._stream((completed(each, scene, viewpoint, previous) for each in inputs), batch_size, options)
 
     def ask(self, scene: Any, text: Any, **kwargs: Any) -> Any:
-        """A generative model's reply, with each id token as the object's label and, unless `show_ids=False`, id."""
+        """A short reply to a question about a room.
+
+        What comes down to grounding is answered from the boxes. A generative model's own reply stands for the rest, and
+        a selector says "I cannot tell".
+
+        Args:
+            scene: a `Scene`, a dict or a file.
+            text: a question, or a list of them. It may first say where the speaker is.
+            kwargs: `viewpoint`; `show_ids=False` to name objects by their labels alone; `verify=False` for a generative
+                model's reply unchecked.
+
+        Returns:
+            A string, whose `object_ids` are the objects that it rests on; or a list of them.
+
+        Example:
+            >>> quatrope.pipeline().ask("examples/room.json", "how many chairs are there?")
+            '3'
+        """
         return self(scene=scene, text=text, reply=True, **kwargs)
 
     def _stream(self, inputs: Iterable[Any], batch_size: int, options: dict[str, Any]) -> Iterator[Any]:
         """Batch by length within a window, and give the answers back in order."""
-        if options.get("reply") and not self.model.generative:
-            raise InputError("this model is a selector and cannot reply in text; ask needs a generative model")
+        if options.get("reply") and not options.get("verify", True) and not self.model.generative:
+            raise InputError("a selector cannot reply in text without the verifier")
         rooms: dict[Any, CanonicalScene] = {}
         # Each input is read as it comes, since the caller may change it to make the next.
         remaining = (self.preprocess(each, rooms, options.get("reply", False)) for each in inputs)
@@ -162,7 +201,7 @@ class GroundingPipeline(Pipeline):
                 outputs |= zip(
                     rows, self.forward(self.processor.pad([examples[row]["encoded"] for row in rows])), strict=True
                 )
-            if isinstance(self.parser, Parser) and options.get("verify", True) and not options.get("reply"):
+            if isinstance(self.parser, Parser) and options.get("verify", True):
                 for row, parse in enumerate(self.parser.parse_all([example["text"] for example in examples])):
                     outputs[row]["parse"] = parse
             for row, example in enumerate(examples):
@@ -213,10 +252,15 @@ class GroundingPipeline(Pipeline):
         room, text = model_outputs["room"], model_outputs["text"]
         logits = model_outputs["logits"][: len(room)].double().numpy() / self.model.config.score_temperature
         chosen: list[int] = []
-        if "tokens" in model_outputs:
-            said = self.processor.decode(model_outputs["tokens"]).strip()
-            if reply:
-                return in_words(said, room.scene, show_ids)
+        said = self.processor.decode(model_outputs["tokens"]).strip() if "tokens" in model_outputs else None
+        parse = model_outputs.get("parse") or (self.parser(text) if verify else None)
+        if reply:
+            # A generative model's logits are those of its reply, which need not name what the question is about.
+            scores = SelectorScores.from_logits(logits if said is None else np.zeros(len(room)))
+            checked = parse and self.verifier.reply(room, text, parse, scores)
+            words, rows = checked or (CANNOT_TELL if said is None else said, ())
+            return make_reply(room.scene, words, rows, show_ids)
+        if said is not None:
             chosen = [row for row in dict.fromkeys(map(int, ID_TOKEN.findall(said))) if row < len(room)]
             if not chosen:
                 answer = make_answer(
@@ -226,8 +270,7 @@ class GroundingPipeline(Pipeline):
                 return answer
             if logits[chosen[0]] < logits.max():  # beam search can prefer an id that was not the likeliest at its step
                 logits[chosen[0]] = np.nextafter(logits.max(), np.inf)
-        if verify:
-            parse = model_outputs.get("parse") or self.parser(text)
+        if parse:
             answer = self.verifier.check(
                 room,
                 text,

@@ -122,7 +122,9 @@ def test_it_learns_to_name_none_one_and_several_and_to_reply(backbone, room, tmp
         assert [sorted(each["object_ids"]) for each in answers] == [["sofa"], ["lamp-1", "lamp-2"], []]
     assert answers[2]["candidates"] == [] and "names no object" in answers[2]["reason"]
     assert cli("ask", examples / "room.json", texts[3], "--model", tmp_path)[:2] == (0, "3\n")
-    assert pipe.ask(room, "the sofa") == "sofa (id sofa)"
+    assert pipe.ask(room, "the sofa", verify=False) == "sofa (id sofa)"
+    fewer = {"objects": [each for each in room["objects"] if each["id"] != "chair-3"]}
+    assert (pipe.ask(fewer, texts[3], verify=False), pipe.ask(fewer, texts[3])) == ("3", "2")
 
 
 def test_peft_wraps_it_for_generation(backbone, awake, samples):

@@ -130,9 +130,20 @@ def test_an_answer_copies_as_a_plain_dict(pipe, room):
     assert type(copy.deepcopy(answer)) is dict and copy.deepcopy(answer) == answer
 
 
+def test_the_bundled_model_replies_to_questions(pipe, room, cli, examples):
+    asked = ["How many chairs are there?", "What colour is the chair by the window?", "Is the door locked?"]
+    assert pipe.ask(room, asked) == ["3", "red", "I cannot tell"]
+    assert pipe.ask(room, "I am sitting on the sofa, facing the desk. Which way is the door?") == "left"
+    assert cli("ask", examples / "room.json", "what is the monitor on?") == (
+        0,
+        "desk (id desk)\n",
+        "From: desk (id desk).\n",
+    )
+
+
 def test_wrong_calls(pipe, room):
-    with pytest.raises(InputError, match="generative"):
-        pipe.ask(room, "what is on the desk?")
+    with pytest.raises(InputError, match="without the verifier"):
+        pipe.ask(room, "what is on the desk?", verify=False)
     with pytest.raises(InputError, match="no option verfy"):
         pipe(scene=room, text="the sofa", verfy=False)
     with pytest.raises(InputError, match=r"pipe\(scene"):

@@ -48,12 +48,8 @@ def _scenes(parser: ArgumentParser) -> None:
     add_reading_arguments(parser)
 
 
-def _model(parser: ArgumentParser, required: bool = False) -> None:
-    parser.add_argument(
-        "--model",
-        required=required,
-        help="a folder or a Hub id" + ("" if required else " (default: the bundled weights)"),
-    )
+def _model(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", help="a folder or a Hub id (default: the bundled weights)")
     parser.add_argument("--device", help="such as cpu or cuda (default: the best there is)")
 
 
@@ -111,7 +107,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
 
     ground = commands.add_parser("ground", help="find the object that a sentence means")
-    ask = commands.add_parser("ask", help="a generative model's reply to a question")
+    ask = commands.add_parser("ask", help="reply to a question about a room")
     for each in (ground, ask):
         _one_scene(each)
         each.add_argument("text")
@@ -125,7 +121,7 @@ def build_parser() -> ArgumentParser:
     ground.add_argument("--json", action="store_true", help="print the whole answer")
     ground.add_argument("--previous", metavar="FILE", help="the last answer, as --json printed it, for a follow-up")
     ground.add_argument("--html", metavar="FILE", help="write a picture of the answer")
-    _model(ask, required=True)
+    _answering(ask)
 
     predict = commands.add_parser("predict", help="answer a file of queries, one answer a line")
     _queries(predict)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..answers import explain
+from ..answers import explain, with_id
 from ..hub_datasets.sources import Joiner, placed_queries
 from ..reading import read_scene, read_scenes
 from ..scenes import Query, Scene, Viewpoint
@@ -58,7 +58,10 @@ def ground(options: Namespace) -> None:
 
 def ask(options: Namespace) -> None:
     inputs = _one_input(options)
-    print(_pipeline(options).ask(**inputs))
+    reply = _pipeline(options).ask(**inputs, verify=options.verify)
+    print(reply)
+    if reply.object_ids:  # apart from the reply, which a script may read
+        print(f"From: {', '.join(with_id(inputs['scene'], each) for each in reply.object_ids)}.", file=sys.stderr)
 
 
 def scene(options: Namespace) -> None:

@@ -21,7 +21,15 @@ BATCH = 32
 
 
 class Parser:
-    """Parses a sentence on a CPU in a few milliseconds."""
+    """Parses a sentence on a CPU in a few milliseconds. A call takes the text, and returns its `Parse`.
+
+    Args:
+        model: the tagger. The BiLSTM is that of pipelines saved in formats 1 and 2.
+
+    Example:
+        >>> quatrope.Parser.from_pretrained()("the lamp on the desk").target.relations[0].type
+        'on'
+    """
 
     def __init__(self, model: TaggerModel | BiLSTMTagger) -> None:
         self.model = model.for_inference()

@@ -78,3 +78,10 @@ def color_fit(name: str, rgb: np.ndarray) -> np.ndarray:
     hue = np.angle((redness + 1j * yellowness) / (own_redness - 0.04 + 1j * (own_yellowness - 0.07)))
     vivid = expit((strength / min(own_strength, 0.3 if name in ("blue", "green") else 1) - 0.27) / 0.12)
     return np.exp(-((hue / 0.7) ** 2)) * vivid * np.exp(-(((lightness - 0.8 * own_lightness) / 0.36) ** 2))
+
+
+def color_name(rgb: np.ndarray, least: float = 0.0) -> str | None:
+    """The one of `COLORS` that fits a colour [3] best; None if the colour is unknown, or no fit is above `least`."""
+    fits = {name: float(color_fit(name, rgb[None])[0]) for name in COLORS}
+    best = max(fits, key=fits.__getitem__)
+    return best if fits[best] > least else None

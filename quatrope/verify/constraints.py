@@ -13,6 +13,7 @@ from ..scenes.catalog import PRONOUNS
 from . import attributes, regions, spatial, speaker
 from .evidence import ConstraintScore, Context, RelationScorer, rows_above
 from .names import LabelPosterior, Names
+from .pose import stated_pose
 from .weights import ScoringWeights
 
 # A thing on or in another is seen as that one is: "the left pillow on the bed".
@@ -57,7 +58,7 @@ class ConstraintScorer(Context):
         stated = [(view, self.resolve(view.anchors[0])) for view in self.views if view.anchors]
         known = [(view, anchor) for view, anchor in stated if anchor is not None]
         if known and self.room.viewer_position is None:
-            self.view_direction, self.pose = speaker.stated_pose(self.room, known, subject)
+            self.view_direction, self.pose = stated_pose(self.room, known, subject, self.weights)
 
     def resolve(self, entity: Entity, scores: np.ndarray | None = None) -> np.ndarray | None:
         """[N] how well each object fits an anchor's whole phrase, the best being 1; None if there is none."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..language.names import NARROWER
+from ..language.names import EXACT, NARROWER
 from ..language.tree import Entity
 from ..scenes.canonical import CanonicalScene
 from .candidates import Evidence
@@ -22,12 +22,15 @@ class Decision:
     reason: str | None = None
 
 
-def _members(evidence: Evidence, room: CanonicalScene) -> np.ndarray:
-    """[R] which candidates a plural takes in. "The chairs" are the office chairs too."""
+def members(evidence: Evidence, room: CanonicalScene, target: Entity) -> np.ndarray:
+    """[R] which candidates a plural takes in.
+
+    "The chairs" are the office chairs too. "The tables" are the desks only where nothing is called a table.
+    """
     weights, fits = evidence.weights, np.nan_to_num(evidence.name_fits[evidence.rows])
-    is_kind = (fits >= NARROWER) & (
-        evidence.name_scores > weights.plural_name * NARROWER**weights.name_sharpness * weights.inexact_name
-    )
+    is_kind = (fits >= NARROWER) & (evidence.name_scores > weights.plural_name * NARROWER**weights.name_sharpness / 2)
+    if (fits == EXACT).any():
+        is_kind &= np.char.endswith(np.array(room.labels)[evidence.rows], target.name)
     named = (evidence.name_scores > weights.plural_name) | is_kind
     return named & (evidence.support > weights.plural_support * evidence.support[named].max(initial=0))
 
@@ -45,7 +48,7 @@ def decide(
 ) -> Decision:
     """What the final `probs` [N] choose. The selector's own, `tie_break`, settle ties."""
     best = int(np.lexsort((-tie_break, -probs))[0])
-    fitting = _members(evidence, room) if target.plural else _as_fitting(evidence, room, best)
+    fitting = members(evidence, room, target) if target.plural else _as_fitting(evidence, room, best)
     others = [int(row) for row in sorted(evidence.rows[fitting], key=lambda row: -probs[row]) if row != best]
     if not target.plural:
         return Decision(probs, best, evidence, [best], others)

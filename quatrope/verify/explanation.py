@@ -1,6 +1,7 @@
 """An answer in plain words: what was checked, and what to ask where several things fit."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..language.tree import PREVIOUS, SPEAKER, Entity, Relation
 from ..relations import RELATIONS, degree, describe, measure
 from ..scenes.canonical import CanonicalScene
 from ..scenes.catalog import STRUCTURE, plural
-from ..scenes.colors import COLORS, color_fit
+from ..scenes.colors import color_name
 from ..scenes.pairs import Pairs
 from .constraints import ConstraintScorer
 from .evidence import ConstraintScore
@@ -83,26 +84,29 @@ def _by_storey(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
 
 
 def _by_color(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
-    fits = np.nan_to_num([color_fit(name, room.colors[rows]) for name in COLORS]).T
-    return [f"the {list(COLORS)[each.argmax()]} one" if each.max() > CLEARLY else None for each in fits]
+    return [(name := color_name(room.colors[row], CLEARLY)) and f"the {name} one" for row in rows]
 
 
-def _by_landmark(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
-    """What each stands on, or else the nearest thing that has no twin."""
+def landmarks(room: CanonicalScene, rows: np.ndarray, supports: bool = True) -> list[tuple[str, int]]:
+    """A relation and an anchor for each of `rows`: what it stands on, or else the nearest thing that has no twin."""
     own = {room.labels[row] for row in rows}
     others = np.array([row for row, label in enumerate(room.labels) if label and label not in (*own, *STRUCTURE)], int)
     if not len(others):
-        return [None]
-    pairs, labels = Pairs.of(room, rows[:, None], others), [room.labels[row] for row in others]
-    twins = np.array([len(room.groups[label]) > 1 for label in labels])
-    supports, distances = (
-        degree("on", pairs),
-        pairs.distance + room.reach.max() * (twins + (room.storeys[rows, None] != room.storeys[others])),
-    )
-    by_support = [f"the one on the {labels[each.argmax()]}" if each.max() > CLEARLY else None for each in supports]
-    by_distance: list[str | None] = [f"the one by the {labels[each.argmin()]}" for each in distances]
-    named = [support or near for support, near in zip(by_support, by_distance, strict=True)]
-    return named if len(set(named)) == len(rows) else by_distance
+        return []
+    pairs = Pairs.of(room, rows[:, None], others)
+    twins = np.array([len(room.groups[room.labels[row]]) > 1 for row in others])
+    distances = pairs.distance + room.reach.max() * (twins + (room.storeys[rows, None] != room.storeys[others]))
+    return [
+        ("on", int(others[on.argmax()]))
+        if supports and on.max() > CLEARLY
+        else ("proximity", int(others[far.argmin()]))
+        for on, far in zip(degree("on", pairs), distances, strict=True)
+    ]
+
+
+def _by_landmark(room: CanonicalScene, rows: np.ndarray, supports: bool = True) -> list[str | None]:
+    found = landmarks(room, rows, supports)
+    return [f"the one {'on' if kind == 'on' else 'by'} the {room.labels[anchor]}" for kind, anchor in found]
 
 
 def _by_side(room: CanonicalScene, rows: np.ndarray) -> list[str | None]:
@@ -118,6 +122,7 @@ _DESCRIPTIONS: list[Callable[[CanonicalScene, np.ndarray], list[str | None]]] = 
     _by_storey,
     _by_color,
     _by_landmark,
+    partial(_by_landmark, supports=False),
     _by_side,
 ]
 

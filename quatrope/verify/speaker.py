@@ -1,21 +1,19 @@
-"""The speaker as an anchor: "the nearest", "on my left", "what I am looking at". And their pose, where it is stated."""
+"""The speaker as an anchor: "the nearest", "on my left", "what I am looking at"."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
-from ..language.tree import Relation
-from ..relations import RELATIONS, degree, fading, measure, stated_view_direction
+from ..relations import RELATIONS, degree, fading, measure
 from ..scenes.boxes import heading
-from ..scenes.canonical import CanonicalScene, unit
+from ..scenes.canonical import unit
 from ..scenes.pairs import Pairs
 from . import spatial
-from .evidence import ConstraintScore, Pose, top_rows
+from .evidence import ConstraintScore
+from .pose import EYE_HEIGHT
 
 BODY = np.array([0.4, 0.4, 0.4])  # metres around the speaker's position
-EYE_HEIGHT = 1.5
 # Radians from the line of sight, anticlockwise.
 BEARINGS = {
     "front_of": 0.0,
@@ -25,57 +23,11 @@ BEARINGS = {
     "behind": np.pi,
     "right_of": -np.pi / 2,
 }
-VIEW_BEARINGS = {"view_facing": 0.0, "view_left": np.pi / 2, "view_back_to": np.pi, "view_right": -np.pi / 2}
 # What a relation to the speaker comes to where their place is not known.
 UNPLACED = {"closest": "frontmost", "proximity": "frontmost", "farthest": "backmost"}
 # Of things that lie equally well in a direction, the nearer is meant: the truth halves at this many metres.
 REACH = 8.0
 SIDE_EDGE = 0.15  # of a cosine, over which one side gives way to the next
-POSE_GRID, POSE_HEADINGS = 21, 24
-NEAREST_SUBJECTS, NEARNESS_BONUS = 10, 0.2
-
-
-def _one_of(room: CanonicalScene, view: Relation, anchor: np.ndarray, subject: np.ndarray) -> np.ndarray:
-    """[N] of the objects that fit a view's anchor, the one near what is spoken of; all of them for a plural."""
-    if view.anchors[0].plural:
-        return anchor
-    rows = np.flatnonzero(anchor)
-    apart = Pairs.of(room, top_rows(subject, NEAREST_SUBJECTS)[:, None], rows).distance.mean(axis=0)
-    return np.eye(1, len(anchor), rows[(anchor[rows] * (1 + NEARNESS_BONUS / (1 + apart))).argmax()])[0]
-
-
-def stated_pose(
-    room: CanonicalScene, views: Sequence[tuple[Relation, np.ndarray]], subject: np.ndarray
-) -> tuple[np.ndarray, Pose]:
-    """The direction [2] in which things are looked at, and the likeliest pose.
-
-    Args:
-        views: each stated view, with how well each object [N] fits its anchor.
-        subject: [N] how far each object is of the kind that is spoken of.
-    """
-    anchors = [(view.type, _one_of(room, view, anchor, subject)) for view, anchor in views]
-    places = {kind: anchor @ room.centers / anchor.sum() for kind, anchor in anchors}
-    kind, anchor = min(anchors, key=lambda each: each[0] == "view_from")
-    usual = stated_view_direction(kind, room, anchor, subject)
-    row = int(dict(anchors).get("view_from", anchor).argmax())
-    if "view_from" in places:
-        positions = places["view_from"][None, :2]
-    else:
-        steps = np.linspace(-1, 1, POSE_GRID)
-        positions = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) * room.reach
-    angles = np.arctan2(usual[1], usual[0]) + np.arange(POSE_HEADINGS) * 2 * np.pi / POSE_HEADINGS
-    # [positions, headings] Each anchor lies at its bearing, and the speaker stands inside the room, not far off.
-    fit = (heading(angles) @ usual)[None] / 2 - ((positions / room.reach) ** 2).sum(axis=1, keepdims=True) / 2
-    for each in set(places) & set(VIEW_BEARINGS):
-        offsets = places[each][:2] - positions
-        fit = fit + 4 * unit(offsets) @ heading(angles + VIEW_BEARINGS[each]).T
-        fit = fit - np.abs(np.linalg.norm(offsets, axis=1, keepdims=True) - 2) / REACH
-    position, angle = np.unravel_index(fit.argmax(), fit.shape)
-    direction = heading(angles[angle])
-    if "view_from" in places and "view_facing" in places:
-        direction = unit((places["view_facing"] - places["view_from"])[:2], direction)
-    pose = Pose(np.append(positions[position], room.floor_levels[row] + EYE_HEIGHT), direction)
-    return usual if len(views) == 1 else direction, pose
 
 
 def _off_axis(pairs: Pairs, direction: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def _previous_rows(room: CanonicalScene, previous: Any, key: str) -> list[int]:
 
 
 @dataclass
-class _Verification:
+class Verification:
     """One sentence on its way through. `own_selector` marks the pipeline's scores, as against a caller's."""
 
     verifier: Verifier
@@ -168,7 +168,7 @@ def verify(
         parse = replace(parse, target=holder, destination=None if is_goal else parse.destination)
         scores = flat if own_selector else scores
     assert parse.target is not None
-    run = _Verification(verifier, scorer, text, parse, own_selector, alpha)
+    run = Verification(verifier, scorer, text, parse, own_selector, alpha)
     target, allowed = _following_up(room, parse.target, last + _previous_rows(room, previous, "alternatives"))
     if _is_other(target) and not last and len(target.relations) == 1 and not target.attributes:
         return not_understood(NO_PREVIOUS)

@@ -72,6 +72,23 @@ class ScoringWeights:
     ahead_degrees: float = 40.0  # off the speaker's line of sight, where "in front of me" has fallen to 1/e
     gaze_degrees: float = 12.0  # the same for "what I am looking at"
 
+    # A stated pose. Each is a log likelihood, or the metres over which one falls by 1.
+    pose_bearing: float = 4.0  # of an anchor that lies just where it is said to
+    pose_facing_reach: float = 0.8
+    pose_side_reach: float = 1.5
+    pose_touch: float = 0.25  # for what the speaker is at
+    pose_centring: float = 0.2  # how much the distance to its centre counts, beside that to its edge
+    pose_front: float = 1.0  # of looking the way that it does
+    pose_usual: float = 0.5  # of the direction that the first view alone suggests
+    pose_blocked: float = 2.0  # against standing in furniture
+    pose_name_power: float = 2.0
+
+    # Replies
+    holding_bar: float = 0.3  # the truth above which a constraint holds, in a count or for a "yes"
+    forward_share: float = 0.7  # of an offset ahead or back, against one to a side, in "which way?"
+    sight_degrees: float = 90.0
+    arm_reach: float = 0.8  # metres
+
     # "Nothing fits" beats the best candidate where a factor is under its bar for every candidate.
     name_bar: float = 0.69
     color_bar: float = 0.22

@@ -176,3 +176,30 @@ def test_a_new_relation_is_one_registered_definition(monkeypatch):
     register_relation("level_with", "pair", lambda pairs: np.exp(-abs(pairs.offset[..., 2]) / 0.1))
     answer = ask("the [cup]1* [level with]level_with(1,2) the [laptop]2")
     assert (answer["object_ids"], answer["relations"][0]["text"]) == (["on desk"], "level with the laptop")
+
+
+def test_a_part_with_no_box_stands_for_what_holds_it():
+    assert found("wipe the [screen]1* [on]on(1,2) the [laptop]2") == ["laptop"]
+    assert ask("pour [water]1* [into]>inside(2) the [cup]2 [on]on(2,3) the [desk]3")["object_ids"] == ["on desk"]
+    assert ask("the [kettle]1* [on]on(1,2) the [desk]2")["status"] == "absent"
+    lidded = [*OFFICE, box("lid", "lid", 7, 3.5, (0.1, 0.1, 0.02), 0.75)]
+    assert found("the [lid]1* [on]on(1,2) the [desk]2", lidded) == ["lid"]
+
+
+def test_tags_may_stand_apart_from_their_name():
+    bays = [box(f"b{number}", f"bay {number}", 2 * number, 0) for number in range(1, 5)]
+    assert found("open [bay]1* 2, no, [4]a1", bays) == ["b4"]
+    assert found("sweep [bays one]1* and [three]2*", bays) == ["b1", "b3"]
+    assert found("not bay 2, do [number three]1*", bays) == ["b3"]
+
+
+def test_a_length_may_stand_straight_before_its_noun():
+    planks = [box(length, "plank", length, 0, (0.2, length, 0.05)) for length in (1, 2, 3)]
+    assert found("the [two metre]= [plank]1*", planks) == [2]
+
+
+def test_a_thing_beside_another_is_near_it_and_not_on_it():
+    verifier = GVerifierModel(GVerifierConfig(relations=[], scoring={"unnamed_nearness": 1.0}))
+    sentence = read_marked("the [thing]1* [next to]proximity(1,2) the [desk]2")
+    answer = verifier.rerank({"objects": OFFICE}, sentence.text, [0] * 11, parser=lambda text: build_parse(sentence))
+    assert (answer["object_ids"], answer["status"]) == (["east"], "found")

@@ -11,6 +11,7 @@ _BY_USE = (
     "(somewhere|a place|a spot|the place|where) to {}",
     "(where can i|where do i|where we|what do i use to|what can i use to|where you|i need to|to) {}",
     "(something|the thing|thing|object|item|what) (i can|we|you|used to|i use to|that can) {}",
+    "(what will|what can i|what have we got to|a way to|which one do i use to|anything here to|how do i) {}",
 )
 _NUMBER_WORDS = "one two three four five six seven eight nine ten eleven twelve fifteen twenty".split()
 

@@ -1,7 +1,7 @@
 # Makes the bundled name encoder, from data/things.txt and the catalogue.
 task: name
 generated: 1
-sentences: 200000
+sentences: 240000
 batch_size: 128
 micro_batch_size: 128
 optimizer: muon
