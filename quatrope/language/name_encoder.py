@@ -29,8 +29,8 @@ class NameEncoderConfig(TextEncoderConfig):
 
     model_type = "quatrope_names"
 
-    fit_logits: list[float] = field(default_factory=lambda: [-7.0, -4.5, -2.5, 1.5, 5.0])
-    description_offset: float = 3.5
+    fit_logits: list[float] = field(default_factory=lambda: [-7.0, -4.0, -2.0, 1.5, 5.0])
+    description_offset: float = 2.5
     lora_rank: int = 32
 
 

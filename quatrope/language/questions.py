@@ -29,7 +29,7 @@ _KINDS: dict[Kind, str] = {
     "parity": r"\b(odd\b.*\beven|even\b.*\bodd)\b",
     "distance": r"\bhow (far|close|near)\b|\bdistance\b"
     r"|\bhow (much|many) \w+ (is |are )?(there |left )?(between|away)\b",
-    "count": r"\bhow many\b|\b(number|amount|count|total|quantity) of\b|\bcount\b|\btally\b",
+    "count": r"\bhow many\b|\b(what|what's|me|know)\b.*\b(number|amount|total|quantity) of\b|\b(count|tally)\b",
     "color": r"\b(what|which|what's)\b.*\bcolou?rs?\b|\bcolou?r of\b",
     "elevation": r"\bhow high (up|off|above)\b|\bat what height\b",
     "height": r"\bhow (tall|high)\b|\bheight of\b",
@@ -37,10 +37,11 @@ _KINDS: dict[Kind, str] = {
     "length": r"\bhow long (is|are)\b|\blength of\b",
     "size": r"\bhow (big|large|small)\b|\b(size|dimensions) (of|is|are)\b",
     "direction": rf"\b(which|what) (way|direction|side)\b|\b{_SIDE}\b( \w+){{0,2}} or( \w+){{0,3}} {_SIDE}\b"
-    r"|\b(where|how) (do|should|would|will|can|must) (i|we)( \w+){0,2} (turn|go|walk|move|head|look|reach)\b",
+    r"|\b(where|how) (do|should|would|will|can|must) (i|we)( \w+){0,2} (turn|go|walk|move|head|look|reach|see|get)\b",
     "where": r"\bwhere(abouts|'s)?\b(?! (i am|i'm|i stand|i sit|we are))",
     "describe": r"\bdescribe\b|\btell me about\b",
-    "visible": rf"\b{_AUXILIARY} (i|we)( \w+)? (see|watch)\b(?! (a|an|any)\b)|\b(visible|in sight|in view)\b",
+    "visible": rf"^(?!.*\b(what|which)\b).*\b{_AUXILIARY} (i|we)( \w+)? (see|watch)\b(?! (a|an|any)\b)"
+    r"|\b(visible|in sight|in view)\b",
     "reachable": rf"\b{_AUXILIARY} (i|we)( \w+)? (reach|touch|grab)\b|\bwithin (my |arm's )?reach\b",
 }
 _OPENING = re.compile(rf"\b(what|what's|which|who|{_AUXILIARY}|any)\b")
@@ -56,11 +57,18 @@ _FUNCTION_WORDS = frozenset(
 
 @dataclass(frozen=True)
 class Question:
-    """`sides` are the relations that it offers to choose from. With `turned`, it is asked of the view behind."""
+    """What is asked.
+
+    Attributes:
+        sides: the relations that it offers to choose from.
+        turned: whether it is asked of the view behind the speaker.
+        is_entering: whether the speaker says that they have just come in.
+    """
 
     kind: Kind
     sides: tuple[str, ...] = ()
     turned: bool = False
+    is_entering: bool = False
 
 
 def _asking_part(text: str) -> str:
@@ -80,22 +88,31 @@ def _is_all_parsed(asking: str, parse: Parse) -> bool:
     return is_measured or known.issuperset(re.findall(r"[^\W_]+", asking))
 
 
+def _unmarked_kind(frame: str, asking: str, parse: Parse) -> Kind:
+    """The kind of a question that no set phrase marks: which thing, or whether something holds."""
+    assert parse.target is not None
+    name, opening = parse.target.name, _OPENING.search(frame)
+    if parse.other_targets and re.search(r"\bor\b|\bwhich\b", frame):
+        return "which"
+    if opening and not re.search(r"\b(what|which|who)\b", frame):
+        is_plain = not parse.other_targets and not re.search(r"\b(or|same|am i)\b", frame)
+        return "whether" if is_plain and _is_all_parsed(asking, parse) else "other"
+    is_asked_for = re.search(r"\b(what|which)( (kind|type|sort|piece)s? of)?( (?!is|are)\w+)? it\b", frame)
+    return "which" if name in UNNAMED or is_description(name) or is_asked_for or not opening else "other"
+
+
 def read_question(text: str, parse: Parse) -> Question:
     """The kind of a question, whose `parse` has what it is about."""
     asking, target = _asking_part(plain_text(text)), parse.target
     if target is None:
         return Question("other")
-    # A name such as "counter" or "somewhere to go" is no part of the asking.
+    # A name such as "counter" is no part of the asking.
     frame = asking if is_description(target.name) or target.name in UNNAMED else asking.replace(target.said, "it")
-    for kind, pattern in _KINDS.items():
-        if found := re.search(pattern, frame):
-            sides = tuple(side for side, words in _SIDES.items() if re.search(words, found[0]))
-            return Question(kind, sides, bool(re.search(r"\bturn(ed|ing)? (a?round|back)", frame)))
-    opening = _OPENING.search(frame)
-    if parse.other_targets and re.search(r"\bor\b|\bwhich\b", frame):
-        return Question("which")
-    if opening and not re.match("wh", opening[0]) and not re.search(r"\b(what|which)\b", frame):
-        return Question("whether" if _is_all_parsed(asking, parse) else "other")
-    is_asked_for = re.search(r"\b(what|which)( (kind|type|sort|piece)s? of)?( \w+)? it\b(?<!is it)(?<!are it)", frame)
-    is_open = target.name in UNNAMED or is_description(target.name) or is_asked_for or not opening
-    return Question("which" if is_open else "other")
+    matches = ((kind, re.search(pattern, frame)) for kind, pattern in _KINDS.items())
+    kind, phrase = next(((kind, found[0]) for kind, found in matches if found), (None, ""))
+    return Question(
+        kind or _unmarked_kind(frame, asking, parse),
+        tuple(side for side, words in _SIDES.items() if re.search(words, phrase)),
+        bool(re.search(r"\bturn(ed|ing)? (a?round|back)", frame)),
+        bool(re.search(r"\benter(ed|ing)\b|\b(walked|came|come|stepped|walking|coming) in(to)?\b", text.lower())),
+    )

@@ -141,11 +141,14 @@ def build_parse(sentence: MarkedSentence) -> Parse:
     if sentence.kind != "request" or not targets:
         return Parse(None, is_english=sentence.kind != "not_english")
     entities = _entities(sentence, targets[0])
-    relations = {}
+    relations, seen = {}, set()
     for span in sentence.with_role("relation"):
         known = RELATIONS[span.type]
         kind = span.type if span.anchors else known.without_anchor or span.type
-        if span.anchors or not RELATIONS[kind].needs_anchor:
+        # A relation may be said in several spans. Only lengths can make two of a kind differ.
+        said = kind, span.owner, tuple(span.anchors), span.negated
+        if (said not in seen or sentence.with_role("number")) and (span.anchors or not RELATIONS[kind].needs_anchor):
+            seen.add(said)
             converse = span.converse and bool(span.anchors and known.inverse)
             relations[span] = Relation(kind, [], span.negated, converse, text=span.text)
     _apply_numbers(sentence, entities, relations)

@@ -67,15 +67,15 @@ def selector_trust(target: Entity, evidence: Evidence) -> float:
     return trust * (weights.trust_unnamed if target.name in UNNAMED else 1.0)
 
 
-def fuse(probs: np.ndarray, evidence: Evidence, selector_share: float, priors: np.ndarray) -> np.ndarray:
+def fuse(probs: np.ndarray, evidence: Evidence, selector_share: float, floor: float, priors: np.ndarray) -> np.ndarray:
     """[N] Eq. 4, with both scores as logarithms relative to their best (as its Eq. 9 reads them).
 
-    `priors` [N] are a detector's trust in each box, which the evidence has taken in and a selector does not see.
+    `floor` is the selector's. `priors` [N] are a detector's trust in each box, which only the evidence has taken in.
     """
     weights, likelihood = evidence.weights, np.log(evidence.likelihood)
     geometric = np.full(len(probs), likelihood.min())
     geometric[evidence.rows] = likelihood
-    selected = np.log((probs / probs.max() + weights.selector_floor) * priors**weights.score_power)
+    selected = np.log((probs / probs.max() + floor) * priors**weights.score_power)
     return selector_share * selected + (1 - selector_share) * (geometric - geometric.max())
 
 

@@ -32,7 +32,7 @@ def _one_of(room: CanonicalScene, view: Relation, anchor: np.ndarray, subject: n
     return np.eye(1, len(anchor), rows[(anchor[rows] * (1 + NEARNESS_BONUS / (1 + apart))).argmax()])[0]
 
 
-def _to_edges(room: CanonicalScene, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def to_edges(room: CanonicalScene, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """[P, R, 2] from each position [P, 2] to the nearest point of each footprint."""
     offsets, halves = room.centers[rows, :2] - positions[:, None], room.sizes[rows, :2] / 2
     return np.sign(offsets) * (np.abs(offsets) - halves).clip(0)
@@ -43,7 +43,7 @@ def _view_fit(
 ) -> np.ndarray:
     """[P, H] the log likelihood of one view, whichever of the fitting objects its anchor is."""
     (relation, anchor), rows = view, top_rows(view[1], INSTANCES)[:INSTANCES]
-    edges, offsets = _to_edges(room, positions, rows), room.centers[rows, :2] - positions[:, None]
+    edges, offsets = to_edges(room, positions, rows), room.centers[rows, :2] - positions[:, None]
     gaps, prior = np.linalg.norm(edges, axis=-1), weights.pose_name_power * np.log(anchor[rows])
     if relation.type == "view_from":
         # One who sits or stands at a thing mostly looks the way that its front does.
@@ -72,7 +72,7 @@ def _likeliest_pose(room: CanonicalScene, views: Sequence[View], usual: np.ndarr
     in_the_way &= (room.tops > level + KNEE_HEIGHT) & ~np.isin(room.labels, [*STRUCTURE])
     for relation, anchor in views:
         in_the_way &= (relation.type != "view_from") | (anchor < weights.sure_membership)
-    is_blocked = (~_to_edges(room, positions, np.flatnonzero(in_the_way)).any(axis=-1)).any(axis=1)
+    is_blocked = (np.abs(to_edges(room, positions, np.flatnonzero(in_the_way))).sum(axis=-1) == 0).any(axis=1)
     fit -= weights.pose_blocked * (is_blocked + 2 * (np.abs(positions) > room.reach).any(axis=1))[:, None]
 
     position, angle = np.unravel_index(fit.argmax(), fit.shape)

@@ -12,12 +12,14 @@ from ..language.questions import Question, read_question
 from ..language.tree import SPEAKER, Entity, Parse, Relation
 from ..relations import RELATIONS, degree, describe
 from ..scenes.canonical import CanonicalScene, unit
-from ..scenes.catalog import STRUCTURE, UNNAMED
+from ..scenes.catalog import STRUCTURE, area_of
 from ..scenes.colors import color_name
 from ..scenes.pairs import Pairs
-from .candidates import Evidence, gather
+from .candidates import gather
 from .decision import members
 from .explanation import landmarks
+from .pose import to_edges
+from .regions import ANY_PLACE
 from .scores import SelectorScores
 from .verification import Verification, Verifier, constraint_scorer
 
@@ -83,7 +85,7 @@ class _Asking:
         if pose is None:
             return None
         offsets = self.room.centers[rows, :2] - pose.position[:2]
-        gaps = np.linalg.norm((np.abs(offsets) - self.room.sizes[rows, :2] / 2).clip(0), axis=-1)
+        gaps = np.linalg.norm(to_edges(self.room, pose.position[None, :2], rows)[0], axis=-1).reshape(rows.shape)
         ahead = np.full(2, np.nan) if pose.direction is None else pose.direction
         return offsets @ np.stack([ahead[::-1] * (1, -1), ahead], axis=1), gaps
 
@@ -95,12 +97,18 @@ class _Asking:
         if not scorer.names.has(target.said):
             return []
         evidence = gather(scorer, target, np.ones(len(self.room)), 1)
-        if any(each.read_as or (each.truth is None and _is_shown(each.claim)) for each in evidence.constraints):
-            return None if _needs_more(evidence) else []
+        unchecked = [each.claim for each in evidence.constraints if each.truth is None or each.read_as]
+        if unchecked:  # for want of its anchor, nothing fits; for want of a colour or a pose, who knows
+            is_false = (isinstance(each, Relation) and self.lacks_anchor(each) for each in unchecked)
+            return [] if any(is_false) else None
         holds = members(evidence, self.room, target)
         for each in evidence.constraints:
             holds &= each.truth is None or each.truth > weights.holding_bar
         return evidence.rows[holds].tolist()
+
+    def lacks_anchor(self, relation: Relation) -> bool:
+        things = [each for each in relation.anchors if not (each.name in (SPEAKER, *ANY_PLACE) or area_of(each.name))]
+        return not relation.negated and any(self.run.scorer.resolve(each) is None for each in things)
 
     def count(self) -> Verdict | None:
         return None if (rows := self.fitting()) is None else Verdict(str(len(rows)), rows)
@@ -116,7 +124,7 @@ class _Asking:
         if others := self.run.parse.other_targets:
             return self.choice([self.target, *others])
         decision = self.run.find(self.target, self.scores)
-        if any(each.read_as for each in decision.evidence.constraints) and self.target.name in UNNAMED:
+        if self.run.scorer.pose is None and any(each.read_as for each in decision.evidence.constraints):
             return None
         if not decision.chosen:
             return Verdict("nothing")
@@ -207,17 +215,6 @@ class _Asking:
         return _yes_or_no(bool(holds.any()), np.array(rows, int)[holds].tolist() or rows)
 
 
-def _is_shown(claim: Relation | str) -> bool:
-    """Whether a claim's truth is missing for a reason, as it is for a colour in a scene without colours."""
-    return isinstance(claim, Relation) or claim not in ("adjacent", "noticed")
-
-
-def _needs_more(evidence: Evidence) -> bool:
-    """Whether some constraint could not be checked for want of a colour or a pose, and not of its anchor."""
-    unchecked = [each.claim for each in evidence.constraints if each.truth is None or each.read_as]
-    return any(isinstance(each, str) or any(anchor.name == SPEAKER for anchor in each.anchors) for each in unchecked)
-
-
 _METHODS: dict[str, Callable[[_Asking], Verdict | None]] = {
     **{kind: getattr(_Asking, kind) for kind in "count parity whether which color distance direction where".split()},
     **dict.fromkeys(("height", "width", "length", "elevation", "size"), _Asking.measured),
@@ -234,6 +231,8 @@ def reply(verifier: Verifier, room: CanonicalScene, text: str, parse: Parse, sco
     question = read_question(text, parse)
     if parse.target is None or question.kind not in _METHODS:
         return None
+    if question.is_entering and not parse.views:
+        parse = replace(parse, view=Relation("view_from", [Entity("door")]))
     scorer = constraint_scorer(verifier, room, parse)
     scorer.look(scorer.names.things + np.finfo(float).eps)
     run = Verification(verifier, scorer, text, parse, own_selector=True, alpha=None)

@@ -8,6 +8,7 @@ from scipy.special import expit
 from ..relations import RELATIONS, degree, fading, measure
 from ..scenes.boxes import heading
 from ..scenes.canonical import unit
+from ..scenes.catalog import UNNAMED
 from ..scenes.pairs import Pairs
 from . import spatial
 from .evidence import ConstraintScore
@@ -79,7 +80,8 @@ def score_relation(check: spatial.Check) -> ConstraintScore:
     pose, known = context.pose, RELATIONS[relation.type]
     is_directed = relation.type in BEARINGS or relation.type == "looking_at"
     # A stated pose gives a direction more surely than a place, so one thing on a side is the outermost.
-    is_rough = room.viewer_position is None and relation.type in ("left_of", "right_of") and not check.entity.plural
+    is_rough = room.viewer_position is None and relation.type in ("left_of", "right_of")
+    is_rough &= not check.entity.plural and check.entity.name not in UNNAMED
     if pose is None or (is_directed and (pose.direction is None or is_rough)):
         return _unplaced(check)
     pairs = Pairs(room.centers[rows], room.sizes[rows], room.fronts[rows], pose.position, BODY, heading(0.0))

@@ -97,7 +97,8 @@ class Verification:
             share *= weights.trust * (1 if familiar and not is_literal else weights.trust_unfamiliar)
         probs, priors = scores.probs, scorer.names.guesses.priors
         if (self.own_selector or evidence.has_relation or scores.is_flat) and self.alpha != 0:
-            logits = fuse(probs, evidence, share, priors) / (weights.temperature or config.score_temperature)
+            floor = weights.own_selector_floor if self.own_selector else weights.selector_floor
+            logits = fuse(probs, evidence, share, floor, priors) / (weights.temperature or config.score_temperature)
             probs = probabilities(logits, nothing.logit, priors**weights.miss_power)
         decision = decide(scorer.room, target, evidence, probs, scores.probs)
         if nothing.logit > 0:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 class ScoringWeights:
     # The selector. Each trust multiplies its share, 1 - alpha, for a kind of sentence that it reads less well.
     selector_floor: float = 0.003
+    own_selector_floor: float = 0.003  # for the pipeline's, which is often sure of a wording that it has misread
     trust: float = 1.0  # for any sentence, if the selector is the pipeline's own
     trust_looks: float = 0.18  # no name, and a colour or a size alone
     trust_unnamed: float = 1.0  # no name, and a relation
@@ -35,6 +36,7 @@ class ScoringWeights:
     # Salience, which stands in for a name that is not said
     unnamed_nearness: float = 0.0  # the power of the target's nearness to its anchor
     stacked_share: float = 0.3  # what it keeps, as "beside" an anchor, where one of the two is on, in or over the other
+    speaker_nearness: float = 1.0  # the same power, where the anchor is the speaker
     size_prior: float = 0.0  # the power of its volume
     unlikely_share: float = 1.0  # what it keeps with a label that says nothing, or that is its anchor's too
 
@@ -78,7 +80,7 @@ class ScoringWeights:
     pose_side_reach: float = 1.5
     pose_touch: float = 0.25  # for what the speaker is at
     pose_centring: float = 0.2  # how much the distance to its centre counts, beside that to its edge
-    pose_front: float = 1.0  # of looking the way that it does
+    pose_front: float = 2.0  # of looking the way that it does
     pose_usual: float = 0.5  # of the direction that the first view alone suggests
     pose_blocked: float = 2.0  # against standing in furniture
     pose_name_power: float = 2.0
@@ -115,6 +117,7 @@ class ScoringWeights:
 # an anchor was misnamed or a box is loose, and our selector reads only the likeliest labels.
 GUESSED_ROOM = {
     "trust": 0.125,
+    "own_selector_floor": 0.003,
     "name_floor": 0.002,
     "mislabelled": 0.0,
     "miss_power": 0.85,

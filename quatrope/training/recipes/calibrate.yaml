@@ -4,6 +4,7 @@ model: bundled
 calibration_rows: 4000
 calibrate:
   - alpha
+  - scoring.trust
   - scoring.trust_unnamed
   - scoring.trust_negation
   - scoring.relation_floor
@@ -13,3 +14,5 @@ calibrate:
   - scoring.unnamed_nearness
   - scoring.stacked_share
   - scoring.size_prior
+  - scoring.unlikely_share
+  - scoring.selector_membership
