@@ -14,6 +14,7 @@ from .tagger import FLAGS, NONE_COLUMN, TAGS
 
 # How much less likely "none" counts as the anchor of a relation that needs one.
 ANCHOR_PRIOR = 0.1
+ARTICLE = re.compile(r"\b(the|a|an)\s*$")
 CONJUNCTION = re.compile(r"\b(and|or|plus|then|also|with|as well as)\b|[&+]")
 
 
@@ -40,6 +41,18 @@ def pick_anchors(probs: np.ndarray, choices: list[Span | None], owner: Span | No
             break
         anchors.append(best)
     return anchors
+
+
+def _attach_adjectives(spans: list[Span]) -> None:
+    """What stands between an article and its noun, as in "the left red chair", is said of that noun."""
+    words = [span for span in spans if span.role or span.text.strip()]
+    for at, noun in enumerate(words):
+        start = at
+        while start and noun.role == "noun" and words[start - 1].role in ("attribute", "relation"):
+            start -= 1
+        if 0 < start < at and ARTICLE.search(words[start - 1].text):
+            for span in words[start:at]:
+                span.owner = noun if span.owner and noun not in span.anchors else span.owner
 
 
 def _settle_targets(sentence: MarkedSentence, target: Span, flagged: list[Span]) -> None:
@@ -106,6 +119,7 @@ def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], typ
             # The words that bring in the destination do not also say where the target is.
             span.role = "" if goal and span.owner is target and span.anchors[:1] == goal[:1] else span.role
 
+    _attach_adjectives(spans)
     anchors = {anchor for span in sentence.with_role("relation") for anchor in span.anchors}.union(goal)
     _settle_targets(sentence, target, [noun for noun in nouns if noun.target and noun not in anchors])
     return sentence

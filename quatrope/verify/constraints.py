@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..language.tree import PREVIOUS, SPEAKER, Entity, Relation
 from ..relations import RELATIONS, place_degree
 from ..scenes.canonical import CanonicalScene
-from ..scenes.catalog import PRONOUNS
+from ..scenes.catalog import PRONOUNS, STRUCTURE
 from . import attributes, regions, spatial, speaker
 from .evidence import ConstraintScore, Context, RelationScorer, rows_above
 from .names import LabelPosterior, Names
@@ -18,6 +19,7 @@ from .weights import ScoringWeights
 
 # A thing on or in another is seen as that one is: "the left pillow on the bed".
 HOSTED = ("on", "above", "under", "inside")
+GROUPS = ("pile", "stack", "row", "line", "group", "set", "pair", "cluster", "bunch", "rest")
 
 
 def _order(relation: Relation) -> tuple[bool, bool]:
@@ -88,7 +90,7 @@ class ConstraintScorer(Context):
         for constraint in constraints:
             membership = membership * constraint.weight
         view_direction = self.view_direction
-        for relation in sorted(entity.relations, key=_order):
+        for relation in sorted(self._with_surroundings(entity.relations), key=_order):
             membership = membership / membership.max()
             anchors = [self.resolve(anchor, self.anchor_scores if top else None) for anchor in relation.anchors]
             check = spatial.Check(self, entity, relation, rows, membership, anchors, view_direction)
@@ -99,6 +101,28 @@ class ConstraintScorer(Context):
             membership = membership * constraint.weight
             constraints.append(constraint)
         return constraints
+
+    def _with_surroundings(self, relations: list[Relation]) -> list[Relation]:
+        """The relations, and what they say of a thing through an anchor that is only its surroundings.
+
+        "The floor by the door" and "the row under the window" have no box, so what is in them is by the door, or under
+        the window. The top of a pile is its highest.
+        """
+        found = []
+        for relation in relations:
+            anchor = relation.anchors[0] if len(relation.anchors) == 1 and not relation.negated else None
+            if anchor is None or anchor.name in (SPEAKER, PREVIOUS, *PRONOUNS) or regions.is_room(anchor):
+                found.append(relation)
+                continue
+            is_missing = self.names.name_scores(anchor.said, anchor.plural) is None
+            among = "highest" if relation.type == "on" else RELATIONS[relation.type].without_anchor
+            is_group = anchor.name in GROUPS and among and not self.names.has(anchor.said)
+            found.append(replace(relation, type=among, anchors=[]) if among and is_group else relation)
+            if anchor.name in STRUCTURE or ((is_missing or anchor.name in GROUPS) and not relation.converse):
+                held = ("containing", "supporting")
+                own = [replace(each, type="proximity") if each.type in held else each for each in anchor.relations]
+                found += [each for each in own if each.anchors or RELATIONS[each.type].kind == "place" or is_missing]
+        return found
 
     def _truth(self, check: spatial.Check) -> ConstraintScore:
         relation, kind = check.relation, RELATIONS[check.relation.type].kind

@@ -14,7 +14,7 @@ from ..scenes.pairs import Pairs
 from .candidates import Evidence
 from .explanation import stated
 from .names import Names
-from .regions import ANY_PLACE
+from .regions import is_room
 
 # A scene is labelled, and so shows what it lacks, if under this share of its objects have no label.
 UNLABELLED_SHARE = 0.25
@@ -36,10 +36,7 @@ def _is_loose(relation: Relation, names: Names) -> bool:
     """Whether a relation only compares, or rests on a guess at its anchors."""
     anchors, known = relation.anchors, RELATIONS[relation.type]
     half_read = relation.type == "between" and len(anchors) == 1 and not anchors[0].plural
-    vague = any(
-        anchor.name in UNNAMED or anchor.name == SPEAKER or area_of(anchor.name) or anchor.name in ANY_PLACE
-        for anchor in anchors
-    )
+    vague = any(anchor.name in (SPEAKER, *UNNAMED) or is_room(anchor) for anchor in anchors)
     vague |= not all(names.has(anchor.said) for anchor in anchors)
     return half_read or vague or known.kind == "ordering" or relation.rank > 1
 

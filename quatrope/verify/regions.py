@@ -116,6 +116,10 @@ def _entity_membership(context: Context, place: Entity, rows: np.ndarray) -> np.
     return np.prod([found, *(each for each in further if each is not None)], axis=0)
 
 
+def is_room(anchor: Entity) -> bool:
+    return bool(area_of(anchor.name)) or anchor.name in ANY_PLACE
+
+
 def score_relation(check: Check) -> ConstraintScore | None:
     """A relation such as "in the kitchen", or None where its anchor is no place."""
     relation, context = check.relation, check.context
@@ -125,6 +129,6 @@ def score_relation(check: Check) -> ConstraintScore | None:
     is_object = np.nanmax(context.names.fits(place.said), initial=0) >= SYNONYM and not re.search(_STOREY, place.said)
     truth = None if is_object else _entity_membership(context, place, check.rows)
     if truth is None:
-        return ConstraintScore(relation) if (area_of(place.name) or place.name in ANY_PLACE) and not is_object else None
+        return ConstraintScore(relation) if is_room(place) and not is_object else None
     is_stated = any(item.region for item in context.room.scene.objects) or re.search(_STOREY, place.said) is not None
     return ConstraintScore(relation, truth, literal=is_stated)

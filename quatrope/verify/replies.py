@@ -12,14 +12,14 @@ from ..language.questions import Question, read_question
 from ..language.tree import SPEAKER, Entity, Parse, Relation
 from ..relations import RELATIONS, degree, describe
 from ..scenes.canonical import CanonicalScene, unit
-from ..scenes.catalog import STRUCTURE, area_of
+from ..scenes.catalog import STRUCTURE
 from ..scenes.colors import color_name
 from ..scenes.pairs import Pairs
 from .candidates import gather
 from .decision import members
 from .explanation import landmarks
 from .pose import to_edges
-from .regions import ANY_PLACE
+from .regions import is_room
 from .scores import SelectorScores
 from .verification import Verification, Verifier, constraint_scorer
 
@@ -107,7 +107,7 @@ class _Asking:
         return evidence.rows[holds].tolist()
 
     def lacks_anchor(self, relation: Relation) -> bool:
-        things = [each for each in relation.anchors if not (each.name in (SPEAKER, *ANY_PLACE) or area_of(each.name))]
+        things = [each for each in relation.anchors if each.name != SPEAKER and not is_room(each)]
         return not relation.negated and any(self.run.scorer.resolve(each) is None for each in things)
 
     def count(self) -> Verdict | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..language.tree import Relation
 from ..relations import RELATIONS, degree
-from ..scenes.catalog import UNNAMED
+from ..scenes.catalog import STRUCTURE, UNNAMED
 from ..scenes.pairs import Pairs
 from .evidence import ConstraintScore, Context
 from .pose import to_edges
@@ -22,6 +22,11 @@ def _places(claim: Relation | str) -> bool:
     return RELATIONS[claim.type].kind == "pair" and not RELATIONS[claim.type].at_any_distance
 
 
+def _is_background(label: str) -> bool:
+    """Whether it says nothing, or is of a part of the building, as "shower wall" and "doorframe" are."""
+    return label in UNNAMED or label.endswith((*STRUCTURE, "frame"))
+
+
 def _adjacency(context: Context, kind: str, pairs: Pairs) -> np.ndarray:
     """It is a near thing, and "beside" is not said of what is on or over."""
     nearness = 0 if kind in ("across", "facing") else context.weights.unnamed_nearness
@@ -36,7 +41,7 @@ def score_salience(context: Context, rows: np.ndarray, constraints: list[Constra
         return []
     room, weights, labels = context.room, context.weights, np.array(context.room.labels)
     # People speak of large things that they could name, and say "another chair" of the one beside a chair.
-    is_unlikely, found = np.isin(labels[rows], [*UNNAMED]), []
+    is_unlikely, found = np.array([_is_background(label) for label in labels[rows]]), []
     if placed.anchors:
         anchors = np.array(placed.anchors)
         is_unlikely |= labels[rows] == labels[anchors[:, 0]]

@@ -98,8 +98,9 @@ def random_parse(rng: Random) -> Parse:
             Relation(rng.choice(("leftmost", "rightmost") * 2 + ("middle",))),
         ]
     view = None
-    if rng.random() < 0.16:
+    if rng.random() < 0.22:
         view = Relation(rng.choices(VIEWS, (12, 5, 2, 0.5, 0.5))[0], [_anchor(rng, "view", "object", 1)])
+        view.anchors[0].plural |= rng.random() < 0.35
         if rng.random() < 0.6:
             target.relations.insert(0, Relation(rng.choice(("leftmost", "rightmost"))))
     return Parse(target, view)
