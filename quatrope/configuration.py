@@ -12,7 +12,7 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from .relations import ROSE_RELATIONS
 from .utils.errors import InputError
-from .verify.weights import FORMAT_1, GUESSED_ROOM, ScoringWeights
+from .verify.weights import FORMAT_1, FORMAT_2, GUESSED_ROOM, ScoringWeights
 
 FORMAT_VERSION = 3
 # Format 2 has other names for the parts of a verifier.
@@ -218,7 +218,7 @@ class GVerifierConfig(VersionedConfig):
         check_alpha(self.alpha)
         if unknown := {*self.scoring, *self.guessed_scoring} - {each.name for each in fields(ScoringWeights)}:
             raise InputError(f"the verifier has no weight named {min(unknown)}")
-        self.scoring = (FORMAT_1 if self.format_version == 1 else {}) | self.scoring
+        self.scoring = {1: FORMAT_1, 2: FORMAT_2}.get(self.format_version, {}) | self.scoring
         # All are saved, so that a saved verifier does not change when a default does.
         self.scoring, self.guessed_scoring = vars(ScoringWeights()) | self.scoring, GUESSED_ROOM | self.guessed_scoring
         importlib.import_module(".modeling_gverifier", __package__)

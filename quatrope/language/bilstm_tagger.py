@@ -22,6 +22,7 @@ from ..scenes.colors import COLOR_WORDS
 from ..utils.layers import BiLSTM
 from ..utils.saving import SavedModel
 from .decoding import ANCHOR_PRIOR, pick_anchors, tag_runs
+from .names import WORD
 from .spans import MarkedSentence, Span
 
 TAGS = ("other", "noun", "noun+", "attribute", "relation", "relation+")
@@ -81,6 +82,7 @@ class TaggerOutput(ModelOutput):
 
 class BiLSTMTagger(SavedModel):
     config_class = BiLSTMTaggerConfig
+    word_pattern = WORD
     summary = "Parses a description of an object into its target, attributes, relations and anchors."
 
     def __init__(self, config: BiLSTMTaggerConfig) -> None:

@@ -10,7 +10,7 @@ from ..relations import RELATIONS
 from ..scenes.catalog import UNNAMED
 from .names import name_of
 from .spans import NUMBER_TYPES, SENTENCE_KINDS, THE_PREVIOUS, THE_SPEAKER, MarkedSentence, Span
-from .tagger import FLAGS, NONE_COLUMN, TAGS
+from .tagger import NONE_COLUMN, TAGS
 
 # How much less likely "none" counts as the anchor of a relation that needs one.
 ANCHOR_PRIOR = 0.1
@@ -81,10 +81,15 @@ def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], typ
     tags = [TAGS[tag] for tag in logits["tags"][:length].argmax(axis=-1)]
     # The target is a noun, whatever else its word looks like.
     as_target = pointers[0, 0, NONE_COLUMN:]
-    if as_target[[at for at, tag in enumerate(tags) if at and tag.startswith("noun")]].sum() < as_target[1:].max():
+    is_unsaid = as_target[0] > 1 / 2  # as in "on the left", said in reply to a question
+    tagged = as_target[[at for at, tag in enumerate(tags) if at and tag.startswith("noun")]].sum()
+    if tagged < as_target[1:].max() and not is_unsaid:
         tags[1 + int(as_target[1:].argmax())] = "noun"
 
     spans, places, end = [], {}, 0
+    if is_unsaid:  # it takes the place of the whole sentence, which is the pointers' "none"
+        spans.append(Span("one", "noun"))
+        places[spans[0]] = slice(0, 1)
     for role, run in tag_runs(tags):
         start, stop = words[run.start - 1].start(), words[run.stop - 2].end()
         spans += [Span(text[end:start]), Span(text[start:stop], role)]
@@ -96,6 +101,9 @@ def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], typ
     columns += [slice(NONE_COLUMN + places[noun].start, NONE_COLUMN + places[noun].stop) for noun in nouns]
     pointers = np.stack([pointers[..., each].sum(axis=-1) for each in columns], axis=-1)  # [3, W, choices]
 
+    if is_unsaid:
+        pointers[1:, :, NONE_COLUMN + 1] = 0
+
     def owner_of(probs: np.ndarray) -> Span:
         return nouns[int(probs[0, -len(nouns) :].argmax())]
 
@@ -104,9 +112,8 @@ def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], typ
         sentence.destination = Span("", "relation", types[logits["types"][0].argmax()], anchors=goal)
     for span, run in places.items():
         probs = pointers[:, run].mean(axis=1)
-        span.negated, span.converse, span.plural, span.target = (logits["flags"][run].mean(axis=0) > 0)[
-            : len(FLAGS)
-        ].tolist()
+        flags = (logits["flags"][run].mean(axis=0) > 0) & (run.start > 0)
+        span.negated, span.converse, span.plural, span.target = flags.tolist()
         span.owner = owner_of(probs) if span.role in ("attribute", "relation", "number") else None
         if span.role == "number":
             span.type = NUMBER_TYPES[logits["numbers"][run].sum(axis=0).argmax()]

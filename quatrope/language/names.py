@@ -67,7 +67,9 @@ _PAIRED = tuple(
 EXACT, SYNONYM, NARROWER, BROADER, SAME_HEAD, ALIKE, SHARED_WORD = 1.0, 0.95, 0.8, 0.7, 0.55, 0.35, 0.25
 # The fits at the name encoder's `fit_logits`.
 MEANING_FITS = (0.0, ALIKE, BROADER, 0.85, 0.93)
-_DESCRIBING = frozenset("to for that which what where can something somewhere anything".split())
+_DESCRIBING = frozenset(
+    "to for that which what where can something somewhere anything it this these here you your when".split()
+)
 
 
 def plain_text(text: str) -> str:

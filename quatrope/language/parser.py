@@ -12,7 +12,7 @@ from ..scenes.queries import check_text
 from ..utils.hub import BUNDLED, Source, split_hub_arguments
 from .bilstm_tagger import BiLSTMTagger
 from .decoding import decode
-from .names import WORD, plain_text
+from .names import plain_text
 from .spans import build_parse
 from .tagger import TaggerModel
 from .tree import Parse
@@ -46,7 +46,7 @@ class Parser:
     @torch.inference_mode()
     def parse_all(self, texts: Sequence[str]) -> list[Parse]:
         """The same as one at a time, in batches of like length."""
-        sentences = [list(WORD.finditer(plain_text(check_text(text)))) for text in texts]
+        sentences = [list(self.model.word_pattern.finditer(plain_text(check_text(text)))) for text in texts]
         order, parses = sorted(range(len(texts)), key=lambda row: len(sentences[row])), {}
         for rows in (order[start : start + BATCH] for start in range(0, len(order), BATCH)):
             inputs = self.model.encode([[word[0] for word in sentences[row]] for row in rows])

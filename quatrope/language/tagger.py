@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -26,6 +27,8 @@ POINTER_SIZE = 48
 MAX_OFFSET = 20  # words, up to which a pointer has a learned bias for each distance
 MAX_PIECES = 6  # of one word
 IGNORED = -100
+# "'s" is a word of its own, as the "what" of "what's on the desk" is a noun and the rest is not.
+WORD = re.compile(r"[^\W_]+(?:'(?!s\b)[a-z]+)?|'s\b|[^\w\s]")
 
 
 class TaggerConfig(TextEncoderConfig):
@@ -67,6 +70,7 @@ def _pieces(tokenizer: Any, word: str) -> list[int]:
 
 class TaggerModel(TextEncoderModel):
     config_class = TaggerConfig
+    word_pattern = WORD
     summary = "Parses a request for an object into its target, attributes, relations, anchors and destination."
 
     def __init__(self, config: TaggerConfig, encoder: Any = None) -> None:

@@ -17,21 +17,31 @@ class Thing:
     uses: tuple[str, ...]
 
 
+def _lines(name: str) -> list[str]:
+    lines = files("quatrope").joinpath("data", name).read_text("utf-8").splitlines()
+    return [line for line in lines if not line.startswith("#")]
+
+
 @cache
 def things() -> list[Thing]:
     rows = []
-    for line in files("quatrope").joinpath("data/things.txt").read_text("utf-8").splitlines():
-        if not line.startswith("#"):
-            label, others, classes, uses = ([*filter(None, cell.strip().split(", "))] for cell in line.split("|"))
-            rows.append(Thing((*label, *others), tuple(classes), tuple(uses)))
+    for line in _lines("things.txt"):
+        label, others, classes, uses = ([*filter(None, cell.strip().split(", "))] for cell in line.split("|"))
+        rows.append(Thing((*label, *others), tuple(classes), tuple(uses)))
     return rows
+
+
+@cache
+def descriptions() -> dict[str, tuple[str, ...]]:
+    """What `data/described.txt` says of common things without naming them, by a normalised name of each."""
+    rows = (line.split(" | ") for line in _lines("described.txt"))
+    return {normalize(name): tuple(said.split("; ")) for name, said in rows}
 
 
 @cache
 def parts() -> frozenset[str]:
     """The nouns of `data/parts.txt`."""
-    lines = files("quatrope").joinpath("data/parts.txt").read_text("utf-8").splitlines()
-    return frozenset(normalize(word) for line in lines if not line.startswith("#") for word in line.split())
+    return frozenset(normalize(word) for line in _lines("parts.txt") for word in line.split())
 
 
 class Vocabulary:

@@ -7,7 +7,8 @@ import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ..language.names import SYNONYM, WORD, catalog_match, plain_text
+from ..language.names import SYNONYM, catalog_match, plain_text
+from ..language.tagger import WORD
 from ..scenes.catalog import normalize
 from ..utils.files import PathLike, json_records
 

@@ -12,13 +12,14 @@ from torch import Tensor
 from ..hub_datasets.synthetic import phrases
 from ..hub_datasets.synthetic.vocabulary import by_use
 from ..language.name_encoder import NameEncoder, NameEncoderConfig
-from ..language.vocabulary import Thing, Vocabulary, vocabulary
+from ..language.vocabulary import Thing, Vocabulary, descriptions, vocabulary
 from ..scenes.catalog import normalize
 from .recipe import Recipe
 
 WRITTEN = "model-written names and uses of things"
 # Neighbouring examples come from one class, so that a batch holds the things that are hardest to tell apart.
 RUN = 4
+DESCRIBED_SHARE = 0.14  # of the examples
 # The label of a pair whose label is only the phrase's wider class, as a "chair" may or may not be an "armchair".
 WIDER, UNKNOWN = 0.6, -1.0
 # The saved weights lie this far from the pretrained encoder towards the trained one (WiSE-FT), for unlisted things.
@@ -35,9 +36,18 @@ def _kindred(key: str) -> set[str]:
     return {use for thing in vocabulary().members.get(key, ()) if key in thing.uses for use in thing.uses}
 
 
+@cache
+def _described() -> dict[str, str]:
+    """The name that each description stands for."""
+    return {each: name for name, said in descriptions().items() for each in said}
+
+
 def _label(key: str, name: str) -> float:
     """How far the name, class or use `key` may mean an object that is labelled `name`."""
     true_of = vocabulary().true_of
+    if described := _described().get(key):
+        is_akin = not true_of[name].isdisjoint(use for thing in vocabulary().named[described] for use in thing.uses)
+        return _label(described, name) or UNKNOWN * is_akin
     if key in true_of[name]:
         return 1.0
     if name in true_of.get(key, ()):
@@ -58,6 +68,7 @@ class NameTask:
             [each for each in rows if zlib.crc32(each.names[0].encode()) % 12 == 0] if recipe.validation_rows else []
         )
         self.seen = Vocabulary([each for each in rows if each not in held_out])
+        self.described = [(said, name) for said, name in _described().items() if name in self.seen.named]
         rng = Random(0)
         self.validation = [self._example(rng.choice(held_out), rng) for _ in range(recipe.validation_rows)]
 
@@ -68,7 +79,7 @@ class NameTask:
         key = rng.choice(
             rng.choice([each for each in (others, others, thing.classes, thing.uses) if each] or [thing.names])
         )
-        phrase = normalize(by_use(key, rng)) if key in thing.uses else key
+        phrase = normalize(by_use(thing, key, rng)) if key in thing.uses else key
         if thing.classes and rng.random() < 0.05:
             name = rng.choice(thing.classes)
         if key not in thing.uses and rng.random() < 0.05:
@@ -77,6 +88,10 @@ class NameTask:
 
     def example(self, index: int) -> Example:
         shared, rng = Random(f"{self.recipe.seed} run {index // RUN}"), Random(f"{self.recipe.seed} {index}")
+        if rng.random() < DESCRIBED_SHARE:
+            said, name = rng.choice(self.described)
+            label = rng.choice(rng.choice(vocabulary().named[name]).names) if rng.random() < 0.5 else name
+            return normalize(said), said, label, label
         classes = shared.choice(self.seen.rows).classes
         related = self.seen.members[shared.choice(classes)] if classes and index % RUN else self.seen.rows
         return self._example(rng.choice(related), rng)

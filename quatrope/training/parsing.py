@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from ..hub_datasets.synthetic.annotated import attaches_to_the_far_noun, marked_from_words, read_marked, written_lines
-from ..hub_datasets.synthetic.augmentation import carelessly, reworded
+from ..hub_datasets.synthetic.augmentation import as_command, carelessly, described, reworded, without_noun
 from ..hub_datasets.synthetic.trees import random_parse
 from ..hub_datasets.synthetic.wording import write
-from ..language.names import WORD, plain_text
+from ..language.names import plain_text
 from ..language.spans import NUMBER_TYPES, SENTENCE_KINDS, THE_PREVIOUS, THE_SPEAKER, MarkedSentence, Span
 from ..language.tagger import (
     FLAGS,
@@ -24,6 +24,7 @@ from ..language.tagger import (
     PREVIOUS_COLUMN,
     SPEAKER_COLUMN,
     TAGS,
+    WORD,
     TaggerConfig,
     TaggerModel,
 )
@@ -33,7 +34,7 @@ from .recipe import Recipe
 
 WRITTEN = "model-written sentences with their parses"
 # The shares of the examples; the rest are generated.
-WRITTEN_SHARE, ALFRED_SHARE = 0.52, 0.1
+WRITTEN_SHARE, DESCRIBED_SHARE, ALFRED_SHARE = 0.54, 0.05, 0.08
 KIND, TAG, TYPE, NUMBER = range(4)
 
 
@@ -54,7 +55,7 @@ class Example:
 
 
 def labelled(sentence: MarkedSentence, types: list[str]) -> Example:
-    """A noun is pointed at by any of its words."""
+    """A noun is pointed at by any of its words, and a target that has none by "none"."""
     words: list[str] = []
     places = {}
     for span in sentence.spans:
@@ -64,7 +65,9 @@ def labelled(sentence: MarkedSentence, types: list[str]) -> Example:
     example = Example.unlabelled(words, sentence.kind)
     if sentence.kind != "request":
         return example
-    columns: dict[Span | None, Any] = {span: NONE_COLUMN + at for span, at in places.items()}
+    columns: dict[Span | None, Any] = {
+        span: NONE_COLUMN + at if len(at) else [NONE_COLUMN] for span, at in places.items()
+    }
     columns |= {THE_SPEAKER: [SPEAKER_COLUMN], THE_PREVIOUS: [PREVIOUS_COLUMN], None: [NONE_COLUMN]}
     target = next(span for span in sentence.spans if span.target)
     goal = sentence.destination
@@ -129,11 +132,13 @@ class ParseTask:
         draw = rng.random()
         if draw < ALFRED_SHARE and self.alfred:
             return _from_alfred(rng.choice(self.alfred))
-        if draw > 1 - WRITTEN_SHARE:
+        if draw < ALFRED_SHARE + DESCRIBED_SHARE:
+            sentence = described(read_marked(rng.choice(self.written)), rng)
+        elif draw > 1 - WRITTEN_SHARE:
             sentence = reworded(read_marked(rng.choice(self.written)), rng, rng.choice((0, 0.5, 0.9, 0.9)))
         else:
             sentence = reworded(generated_sentence(rng), rng, 0.15)
-        return labelled(carelessly(sentence, rng), self.types)
+        return labelled(carelessly(as_command(without_noun(sentence, rng), rng), rng), self.types)
 
     def length(self, example: Example) -> int:
         return len(example.words)

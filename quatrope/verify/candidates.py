@@ -84,5 +84,5 @@ def gather(
     scorer.look(membership * (membership > weights.sure_membership))
     constraints = scorer.score_constraints(target, rows, membership[rows], top=True)
     if target.name in UNNAMED and not target.plural:
-        constraints += score_salience(scorer, rows, constraints)
+        constraints += score_salience(scorer, target, rows, constraints)
     return Evidence(rows, name_scores[rows], membership[rows], name_fits, constraints, weights)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit, softmax
 
+from ..language.names import is_description
 from ..language.tree import NOT, PREVIOUS, SPEAKER, Entity, Parse, Relation
 from ..relations import RELATIONS, ROSE_RELATIONS
 from ..scenes.catalog import UNNAMED
@@ -44,8 +45,8 @@ def is_familiar(parse: Parse, target: Entity, has_viewpoint: bool) -> bool:
     is_one = target is parse.target and not (
         parse.destination or parse.other_targets or parse.other_views or target.count
     )
-    is_first = all(each.name != PREVIOUS for each in entities)
-    return is_one and is_first and all(is_learned(relation) for each in entities for relation in each.relations)
+    is_named = not any(each.name == PREVIOUS or is_description(each.name) for each in entities)
+    return is_one and is_named and all(is_learned(relation) for each in entities for relation in each.relations)
 
 
 def _is_denial(constraint: ConstraintScore) -> bool:

@@ -16,7 +16,7 @@ from .evidence import ConstraintScore, Context
 from .spatial import Check
 
 PLACING = ("inside", "on", "from", "proximity", "closest")
-ANY_PLACE = ("room", "area", "space", "zone", "place", "here", "house", "building")
+ANY_PLACE = ("room", "area", "space", "zone", "section", "department", "place", "here", "house", "building")
 _STOREY = r"\b(floor|storey|story|level|deck)\b"
 _UPPER, _LOWER = r"\b(up ?stairs?|attic|loft)\b", r"\b(down ?stairs?|basement|cellar)\b"
 # "The first floor" is the lowest one in America, and the next in Britain.
@@ -48,7 +48,8 @@ def _stated_membership(room: CanonicalScene, phrase: str) -> np.ndarray | None:
     if not regions:
         return None
     name, tag, names = name_of(phrase), split_tag(phrase)[1], tuple(map(name_of, regions))
-    same_words = [set(name.split()) <= set(each.split()) or (area_of(name) or 0) == area_of(each) for each in names]
+    words = set(name.split()) - set(ANY_PLACE) or set(name.split())  # "the dairy section" is the region "dairy"
+    same_words = [words <= set(each.split()) or (area_of(name) or 0) == area_of(each) for each in names]
     fits = np.where(
         [name == each for each in names], 1, np.maximum(SYNONYM * np.array(same_words), match_all(name, names))
     )

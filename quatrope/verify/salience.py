@@ -2,24 +2,24 @@
 
 import numpy as np
 
-from ..language.tree import Relation
+from ..language.tree import Entity, Relation
 from ..relations import RELATIONS, degree
 from ..scenes.catalog import STRUCTURE, UNNAMED
 from ..scenes.pairs import Pairs
+from .constraints import ConstraintScorer
 from .evidence import ConstraintScore, Context
 from .pose import to_edges
 
 BESIDE = ("proximity", "left_of", "right_of", "front_of", "behind", "across", "between")
 STACKED = ("on", "supporting", "inside", "containing", "above", "below")
-# Added to a gap in metres and to a volume, so that the noise of a touching or a flat box does not rule their ratios.
-GAP_MARGIN, VOLUME_MARGIN = 0.2, 0.002
+# Added to lengths in metres and to a volume, so that the noise of a touching or a flat box does not rule their ratios.
+GAP_MARGIN, CENTER_MARGIN, DEPTH_MARGIN, VOLUME_MARGIN = 0.2, 0.3, 0.1, 0.002
 
 
-def _places(claim: Relation | str) -> bool:
+def _places(claim: Relation) -> bool:
     """Whether a claim puts its object at its anchor, with no word of how far off."""
-    if isinstance(claim, str) or claim.negated or claim.is_measured or claim.rank > 1:
-        return False
-    return RELATIONS[claim.type].kind == "pair" and not RELATIONS[claim.type].at_any_distance
+    known = RELATIONS[claim.type]
+    return known.kind == "pair" and not (known.at_any_distance or claim.negated or claim.is_measured or claim.rank > 1)
 
 
 def _is_background(label: str) -> bool:
@@ -34,22 +34,53 @@ def _adjacency(context: Context, kind: str, pairs: Pairs) -> np.ndarray:
     return (GAP_MARGIN / (pairs.gap + GAP_MARGIN)) ** nearness * (1 - (1 - context.weights.stacked_share) * stacked)
 
 
-def score_salience(context: Context, rows: np.ndarray, constraints: list[ConstraintScore]) -> list[ConstraintScore]:
-    """The factors that stand in for a name, by the first of the `constraints` on `rows` that places the target."""
-    placed = next((each for each in constraints if each.truth is not None and _places(each.claim)), None)
-    if placed is None or isinstance(placed.claim, str):
-        return []
+def _noticed(context: Context, target: Entity, rows: np.ndarray) -> np.ndarray:
+    """[R] People speak of large things that they could name, of each kind alike, and not of what they have named."""
     room, weights, labels = context.room, context.weights, np.array(context.room.labels)
-    # People speak of large things that they could name, and say "another chair" of the one beside a chair.
-    is_unlikely, found = np.array([_is_background(label) for label in labels[rows]]), []
-    if placed.anchors:
-        anchors = np.array(placed.anchors)
-        is_unlikely |= labels[rows] == labels[anchors[:, 0]]
-        adjacent = _adjacency(context, placed.claim.type, Pairs.of(room, rows[:, None], anchors))
-        found.append(ConstraintScore("adjacent", weight=adjacent.prod(axis=1) ** (1 / anchors.shape[1])))
-    elif context.pose and placed.claim.type in BESIDE:
-        gaps = np.linalg.norm(to_edges(room, context.pose.position[None, :2], rows)[0], axis=-1)
-        found.append(ConstraintScore("adjacent", weight=(1 + gaps) ** -weights.speaker_nearness))
-    volumes = (room.own_sizes[rows].prod(axis=1) + VOLUME_MARGIN).clip(max=1)
-    noticed = volumes**weights.size_prior * np.where(is_unlikely & (labels[rows] != ""), weights.unlikely_share, 1)
-    return [*found, ConstraintScore("noticed", weight=noticed, assumed=True)]
+    is_unlikely = np.array([_is_background(label) for label in labels])
+    for entity in list(target.walk())[1:]:
+        if (anchors := context.resolve(entity)) is not None:
+            is_unlikely |= labels == labels[anchors.argmax()]
+    _, kinds, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    by_label = np.where(is_unlikely, weights.unlikely_share, 1) / counts[kinds] ** weights.kind_sharing
+    volumes = (room.own_sizes.prod(axis=1) + VOLUME_MARGIN).clip(max=1)
+    return (volumes**weights.size_prior * np.where(labels == "", 1, by_label))[rows]
+
+
+def _typical(scorer: ConstraintScorer, claim: Relation, rows: np.ndarray) -> np.ndarray:
+    """[R] What is on a wall is thin, and what is on "the desk by the lamp" is likelier to be by the lamp itself."""
+    weights, anchor, typical = scorer.weights, claim.anchors[0], np.ones(len(rows))
+    if claim.type == "on" and anchor.name.endswith("wall"):
+        typical /= (1 + scorer.room.own_sizes[rows, :2].min(axis=1) / DEPTH_MARGIN) ** weights.hung_thinness
+    inherited = [each for each in anchor.relations if each.anchors and _places(each) and not each.converse]
+    for constraint in scorer.score_constraints(Entity("thing", relations=inherited), rows, np.ones(len(rows))):
+        typical *= constraint.weight**weights.inherited_place
+    return typical
+
+
+def score_salience(
+    scorer: ConstraintScorer, target: Entity, rows: np.ndarray, constraints: list[ConstraintScore]
+) -> list[ConstraintScore]:
+    """The factors that stand in for a name, by those of the `constraints` on `rows` that place the target."""
+    placing = [
+        (each.claim, each.truth, np.array(each.anchors))
+        for each in constraints
+        if isinstance(each.claim, Relation) and each.truth is not None and _places(each.claim)
+    ]
+    if not placing:
+        return []
+    room, weights = scorer.room, scorer.weights
+    # "On the wall" says less than "above the sink".
+    claim, truth, anchors = min(placing, key=lambda each: each[0].anchors[0].name.endswith(tuple(STRUCTURE)))
+    assumed = np.prod([_noticed(scorer, target, rows), *(_typical(scorer, each[0], rows) for each in placing)], axis=0)
+    assumed *= np.exp(weights.unnamed_sharpness * (truth - truth.max()))
+    adjacent = np.ones(len(rows))
+    if anchors.size:
+        pairs = Pairs.of(room, rows[:, None], anchors)
+        adjacent = _adjacency(scorer, claim.type, pairs).prod(axis=1) ** (1 / anchors.shape[1])
+        off_center = np.linalg.norm(pairs.offset[..., :2], axis=-1).mean(axis=1)
+        assumed /= (1 + off_center / CENTER_MARGIN) ** weights.unnamed_centring
+    elif scorer.pose and claim.type in BESIDE:
+        gaps = np.linalg.norm(to_edges(room, scorer.pose.position[None, :2], rows)[0], axis=-1)
+        adjacent = (1 + gaps) ** -weights.speaker_nearness
+    return [ConstraintScore("adjacent", weight=adjacent), ConstraintScore("noticed", weight=assumed, assumed=True)]

@@ -174,11 +174,12 @@ def verify(
     if _is_other(target) and not last and len(target.relations) == 1 and not target.attributes:
         return not_understood(NO_PREVIOUS)
     is_bare = target.name in UNNAMED and not (target.attributes or target.relations)
+    is_all = target.plural and target.name not in PRONOUNS  # "everything", and not "these"
     if is_bare and target.name in PRONOUNS and last:
         target, allowed = Entity("thing", plural=len(last) > 1), scorer.previous
-    elif is_bare and parse.destination and not target.plural:
+    elif is_bare and parse.destination and not is_all:
         target = parse.destination.anchors[0]  # what is to be moved is in the speaker's hand
-    elif is_bare and not target.plural and len(room) > 1:
+    elif is_bare and not is_all and len(room) > 1:
         return not_understood("the sentence does not say which object")
     decision = run.find(target, scores if target is parse.target or not is_bare else flat, allowed)
     if target.name in UNNAMED and target.relations and not target.attributes and not decision.evidence.has_relation:

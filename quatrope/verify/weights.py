@@ -12,13 +12,13 @@ from dataclasses import dataclass
 class ScoringWeights:
     # The selector. Each trust multiplies its share, 1 - alpha, for a kind of sentence that it reads less well.
     selector_floor: float = 0.003
-    own_selector_floor: float = 0.003  # for the pipeline's, which is often sure of a wording that it has misread
-    trust: float = 1.0  # for any sentence, if the selector is the pipeline's own
+    own_selector_floor: float = 0.06  # for the pipeline's, which is often sure of a wording that it has misread
+    trust: float = 0.71  # for any sentence, if the selector is the pipeline's own
     trust_looks: float = 0.18  # no name, and a colour or a size alone
-    trust_unnamed: float = 1.0  # no name, and a relation
+    trust_unnamed: float = 0.36  # no name, and a relation
     trust_negation: float = 0.56  # "not", or a rank
     trust_unfamiliar: float = 0.02  # a command or a constraint of a kind that selectors are not trained on
-    selector_membership: float = 0.3  # the power at which it says who the rivals of an unnamed target are
+    selector_membership: float = 0.11  # the power at which it says who the rivals of an unnamed target are
 
     # Names. A fit runs from 0 to 1, as `language.names.match` gives it.
     name_floor: float = 0.01
@@ -35,11 +35,18 @@ class ScoringWeights:
     likely_kind: float = 0.05  # the least probability at which a denoiser's guess stands for a name
 
     # Salience, which stands in for a name that is not said
-    unnamed_nearness: float = 0.0  # the power of the target's nearness to its anchor
-    stacked_share: float = 0.3  # what it keeps, as "beside" an anchor, where one of the two is on, in or over the other
+    unnamed_nearness: float = 1.12  # the power of the target's nearness to its anchor
+    stacked_share: float = (
+        0.18  # what it keeps, as "beside" an anchor, where one of the two is on, in or over the other
+    )
     speaker_nearness: float = 1.0  # the same power, where the anchor is the speaker
-    size_prior: float = 0.0  # the power of its volume
-    unlikely_share: float = 1.0  # what it keeps with a label that says nothing, or that is its anchor's too
+    size_prior: float = 0.22  # the power of its volume
+    unlikely_share: float = 0.08  # what it keeps with a label that says nothing, or that is an anchor's too
+    kind_sharing: float = 0.98  # the power of the number of objects with its label, by which it is divided
+    unnamed_centring: float = 0.7  # the power of its nearness to the anchor's centre
+    unnamed_sharpness: float = 1.5  # the logit by which a relation that holds fully leads one that does not
+    hung_thinness: float = 1.12  # the power of its thinness, where it is on a wall
+    inherited_place: float = 1.0  # the power at which what is said of its anchor counts for it too
 
     # Guessed names: `score`, `label_scores` and `appearance`.
     score_power: float = 1.18
@@ -55,7 +62,7 @@ class ScoringWeights:
     # Constraints
     constraint_power: float = 1.0
     relation_floor: float = 0.04
-    view_floor: float = 0.08  # for a relation that turns with the speaker
+    view_floor: float = 0.11  # for a relation that turns with the speaker
     literal_floor: float = 0.01  # for what cannot be meant loosely: a stated length, a region, "except"
     color_floor: float = 0.1
     shape_floor: float = 0.1
@@ -101,7 +108,7 @@ class ScoringWeights:
     literal_bar: float = 0.1
     narrower_name_bar: float = 0.25  # the relation's bar for an object that has only a related name
     broader_name_bar: float = 0.55
-    broader_size_bar: float = 0.0  # for how well its size fits the name, where its label is only a wider one
+    broader_size_bar: float = 0.3  # for how well its size fits the name, where its label is only a wider one
     presence_bar: float = 0.01  # for the probability of the likeliest guess
     denoised_bar: float = 0.02  # for the number of such things that a denoiser expects under other labels
     large_anchor: float = 1.2  # metres; smaller things go unlabelled so often that their absence proves nothing
@@ -128,6 +135,25 @@ GUESSED_ROOM = {
     "large_anchor": 1000.0,
 }
 
-# A verifier of format 1 was calibrated without these factors.
-FORMAT_1 = dict.fromkeys(("inexact_name", "singular_label", "duplicate_box", "trust_negation", "stacked_share"), 1.0)
-FORMAT_1["commoner_kind"] = 0.0
+# What verifiers of earlier formats were calibrated with, where that differs.
+FORMAT_2 = {
+    "broader_size_bar": 0.0,
+    "hung_thinness": 0.0,
+    "inherited_place": 0.0,
+    "kind_sharing": 0.0,
+    "own_selector_floor": 0.003,
+    "selector_membership": 0.3,
+    "size_prior": 0.0,
+    "stacked_share": 0.3,
+    "trust": 1.0,
+    "trust_unnamed": 1.0,
+    "unlikely_share": 1.0,
+    "unnamed_centring": 0.0,
+    "unnamed_nearness": 0.0,
+    "unnamed_sharpness": 0.0,
+    "view_floor": 0.08,
+}
+FORMAT_1 = FORMAT_2 | {
+    "commoner_kind": 0.0,
+    **dict.fromkeys(("inexact_name", "singular_label", "duplicate_box", "trust_negation", "stacked_share"), 1.0),
+}

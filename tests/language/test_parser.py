@@ -35,6 +35,10 @@ def outline(entity):
         ("all the chairs by the window", "chair* [proximity window]"),
         ("the gizmo under the bed", "gizmo [under bed]"),
         ("THE OBJECT IS BEHIND THE COUCH", "object [behind couch]"),
+        ("what's under the bench?", "what [under bench]"),
+        ("next to the radiator", "one [proximity radiator]"),
+        ("A mirror hangs in the hall. Below it stands a basket.", "basket [below mirror]"),
+        ("the machine for drying clothes beside the sink", "machine for drying clothes [proximity sink]"),
     ],
 )
 def test_sentences(text, expected):
@@ -48,6 +52,8 @@ def test_sentences(text, expected):
         ("get the green towel, sorry, the white one", "white towel", None),
         ("move the vase from the shelf onto the piano", "vase [from shelf]", "on piano"),
         ("bring me the vase on the piano", "vase [on piano]", None),
+        ("turn the projector on", "projector", None),
+        ("switch the lamps off", "lamp*", None),
         ("the crate behind me", "crate [behind me]", None),
         ("the stool least close to the bar", "stool [farthest bar]", None),
         ("the eleventh locker from the left", "locker [leftmost11]", None),

@@ -65,6 +65,7 @@ def test_a_slip_is_put_right_and_a_word_is_not():
         ("lorry", "truck"),
         ("something to put out a fire with", "fire extinguisher"),
         ("somewhere to wash my hand", "utility sink"),
+        ("you spray this on flame", "fire extinguisher"),
         ("hand tool", "torque wrench"),
         ("harp", None),
     ],

@@ -16,6 +16,7 @@ import quatrope
 from quatrope import InputError
 from quatrope.hub_datasets.synthetic import generate
 from quatrope.training import launch
+from quatrope.language.name_encoder import NameEncoder
 from quatrope.training.calibration import calibrate
 from quatrope.training.launch import run
 from quatrope.training.recipe import load_recipe, recipe_from_arguments, recipe_names
@@ -247,6 +248,12 @@ def test_the_verifier_trains_on_span_and_the_parser_on_its_own(examples, tmp_pat
     assert "span" in quatrope.pipeline(tmp_path / "verifier").verifier.config.trained_on
     assert train("parser", tmp_path / "parser", **short)["validation_rows"] == 4
     assert quatrope.Parser.from_pretrained(tmp_path / "parser")("the chair").to_dict()
+
+
+def test_a_name_encoder_trains_and_still_knows_what_words_mean(tmp_path):
+    train("names", tmp_path, steps=2, batch_size=8, micro_batch_size=8, threads=1)
+    truck, door = NameEncoder.from_pretrained(tmp_path).logits("lorry", ["truck", "door"])
+    assert truck > door
 
 
 @pytest.mark.parametrize(

@@ -168,6 +168,7 @@ def test_a_stated_region_comes_first():
     objects = house(s1="Bedroom 1", up="Bedroom 2", down="kitchen")
     assert found("the [sink]1* [in]inside(1,2) the [kitchen]2", objects) == ["down"]
     assert found("the [sink]1* [in]inside(1,2) [bedroom two]2", objects) == ["up"]
+    assert found("the [sink]1* [in]inside(1,2) the [dairy section]2", house(up="Dairy", s1="bakery")) == ["up"]
     assert sorted(ask("the [sink]1* [in]inside(1,2) the [bedroom]2", objects)["question"].split()).count("Bedroom") == 2
 
 
@@ -199,7 +200,27 @@ def test_a_length_may_stand_straight_before_its_noun():
 
 
 def test_a_thing_beside_another_is_near_it_and_not_on_it():
-    verifier = GVerifierModel(GVerifierConfig(relations=[], scoring={"unnamed_nearness": 1.0}))
-    sentence = read_marked("the [thing]1* [next to]proximity(1,2) the [desk]2")
-    answer = verifier.rerank({"objects": OFFICE}, sentence.text, [0] * 11, parser=lambda text: build_parse(sentence))
-    assert (answer["object_ids"], answer["status"]) == (["east"], "found")
+    assert found("the [thing]1* [next to]proximity(1,2) the [desk]2") == ["east"]
+
+
+def test_an_unnamed_thing_is_none_of_those_that_are_named():
+    objects = [*OFFICE, box("pen", "pen", 7, 3.35, (0.1, 0.02, 0.02), 0.75)]
+    marked = "the [thing]1* [on]on(1,2) the [desk]2 [next to]proximity(2,3) the [laptop]3"
+    assert ask(marked, objects)["object_ids"] in (["pen"], ["on desk"])
+
+
+def test_a_wall_says_less_of_a_place_than_a_thing_does():
+    objects = [
+        box("wall", "wall", 0, 3, (0.1, 6, 2.5)),
+        box("door", "door", 0.05, 1, (0.1, 0.9, 2)),
+        box("switch", "light switch", 0.06, 1.6, (0.02, 0.1, 0.1), 1.1),
+        box("wardrobe", "wardrobe", 0.4, 2.8, (0.7, 1.2, 2)),
+    ]
+    assert ask("the [thing]1* [on]on(1,2) the [wall]2 [by]proximity(1,3) the [door]3", objects)["object_ids"] == [
+        "switch"
+    ]
+
+
+def test_these_are_in_the_speakers_hand_and_not_everything():
+    assert ask("put [these]1*+ [on]>on(2) the [desk]2")["object_ids"] == ["desk"]
+    assert ask("clean [them]1*+")["status"] == "not_understood"

@@ -1,13 +1,14 @@
 """Vary a marked sentence without changing its structure, so that a parser learns roles and not nouns."""
 
+import itertools
 import re
 from functools import cache
 from random import Random
 
 from ...language.names import is_thing
 from ...language.spans import MarkedSentence, Span
-from ...language.vocabulary import things
-from ...scenes.catalog import STRUCTURE, UNNAMED, normalize, plural
+from ...language.vocabulary import descriptions, things, vocabulary
+from ...scenes.catalog import PRONOUNS, STRUCTURE, UNNAMED, normalize, plural
 from ...scenes.colors import COLOR_WORDS
 from . import phrases
 from .annotated import read_marked, written_lines
@@ -19,6 +20,20 @@ _OPENINGS = (
     "(um|uh|er|so|right|well|okay|now|actually|quick|hmm|oh|listen|sorry|and|next|then|alright|please) (,||)",
 )
 _CLOSINGS = "(,||) (please|thanks|thank you|for me|now|right now|quickly|if you can|will you|ok|when you get a chance)"
+# What is said before and after a thing's name.
+_COMMANDS = (
+    ("(turn|switch|put|leave|keep|get|power|shut)", "(on|off|on|off|up|down|back on|off again)"),
+    ("(pick|tidy|lift|hang|fill|wipe|plug|throw|take|bring|put|hand|roll)", "(up|away|out|in|over|back|here|down)"),
+    ("(leave|keep|get|is|make sure of|have)", "(open|shut|closed|alone|running|ready|clean|going|locked|charged)"),
+    (
+        "(open|close|clean|check|inspect|fetch|grab|move|push|pull|press|start|stop|reset|unplug|charge|empty|fill|scan"
+        "|dust|water|lock|unlock|fix|replace|measure|count|follow|avoid|highlight|photograph|turn on|turn off|switch on"
+        "|pick up|go to|head for|look at|take me to|show me|hand me|where is|where's|wait by|dim|mute|play|call|set)",
+        "",
+    ),
+)
+# A description that starts with one of these, or has a pronoun in it, is a clause, and takes no article.
+_CLAUSE_OPENERS = ("what", "where", "something", "somewhere", "you", "people")
 _RANKS = (
     "second third fourth fifth sixth seventh eighth ninth tenth twelfth twentieth 2nd 3rd 4th 7th 11th 21st".split()
 )
@@ -43,7 +58,7 @@ def _is_swappable(name: str) -> bool:
 
 
 def random_name(rng: Random, many: bool = False) -> str:
-    thing = rng.choice(things())
+    thing = rng.choice(vocabulary().rows)
     name = thing.names[0] if rng.random() < 0.5 else rng.choice(thing.names + thing.classes)
     if many:
         return plural(name)
@@ -54,7 +69,8 @@ def _swapped(span: Span, rng: Random) -> str:
     """Other words for the same slot."""
     if span.role == "noun":
         if re.match(r"some(thing|where) to ", span.text):
-            return by_use(rng.choice(rng.choice(things()).uses or ("use",)), rng)
+            thing = rng.choice(things())
+            return by_use(thing, rng.choice(thing.uses or ("use",)), rng)
         if re.fullmatch(r"[a-z ]+ \d+", span.text) and not re.match("floor|level|room", span.text):
             return f"{rng.choice(things()).names[0]} {random_tag(rng)}"
         is_plural = normalize(span.text) != span.text
@@ -81,6 +97,58 @@ def reworded(sentence: MarkedSentence, rng: Random, share: float) -> MarkedSente
     return sentence
 
 
+@cache
+def _all_descriptions() -> list[str]:
+    return [each for said in descriptions().values() for each in said]
+
+
+def described(sentence: MarkedSentence, rng: Random) -> MarkedSentence:
+    """A sentence whose target is described and not named: "the [appliance for keeping food cold] by the door"."""
+    said = rng.choice(_all_descriptions())
+    is_clause = said.startswith(_CLAUSE_OPENERS) or not {*PRONOUNS - {"that"}, "here"}.isdisjoint(said.split())
+    targets = [span for span in sentence.spans if span.target]
+    if len(targets) == 1 and not is_clause and _is_swappable(normalize(targets[0].text)) and rng.random() < 0.7:
+        targets[0].text, targets[0].plural = said, False
+        return sentence
+    if is_clause and rng.random() < 0.3:
+        sentence = read_marked(rng.choice(_placing_lines()))
+        sentence.spans[1].text = said
+        sentence.spans.insert(2, Span(choose("(. it|, it|, and it|. this)", rng)))
+        return sentence
+    return read_marked(f"{'' if is_clause else choose('(the|the|a|this|) ', rng)}[{said}]1*")
+
+
+@cache
+def _placing_lines() -> list[str]:
+    return [line for line in written_lines() if line.lower().startswith("[it]1*")]
+
+
+def _is_phrase(sentence: MarkedSentence) -> bool:
+    """Whether it is only a noun phrase."""
+    fillers = "".join(span.text for span in sentence.with_role(""))
+    goes_on = sentence.destination or re.search(r"[.,;:?]|\b(is|are|has|it)\b", fillers)
+    return sentence.kind == "request" and sentence.text.startswith("the ") and not goes_on
+
+
+def without_noun(sentence: MarkedSentence, rng: Random) -> MarkedSentence:
+    """The sentence, changed in place. "The cup by the door" sometimes becomes "by the door"."""
+    words = [span for span in sentence.spans if span.text.strip()]
+    if len(words) > 2 and _is_phrase(sentence) and words[1].target:
+        is_anchor = any(words[1] in span.anchors for span in words)
+        is_placed = words[2].role == "relation" and words[2].owner is words[1] and not words[2].converse
+        if is_placed and not is_anchor and sum(span.target for span in words) == 1 and rng.random() < 0.2:
+            words[0].text, words[1].text = choose("(||||||right |just |no, |um |over )", rng), ""
+    return sentence
+
+
+def as_command(sentence: MarkedSentence, rng: Random) -> MarkedSentence:
+    """The sentence, changed in place. A noun phrase is sometimes made the object of a verb."""
+    if _is_phrase(sentence) and rng.random() < 0.3:
+        before, after = (choose(each, rng) for each in rng.choice(_COMMANDS))
+        sentence.spans = [Span(f"{before} "), *sentence.spans, Span(f" {after}")]
+    return sentence
+
+
 def _slipped(word: str, rng: Random) -> str:
     return word[0] + word[:0:-1] if len(word) == 3 else misspell(word, rng)
 
@@ -93,6 +161,9 @@ def carelessly(sentence: MarkedSentence, rng: Random) -> MarkedSentence:
         sentence.spans.append(Span(f" {choose(_CLOSINGS, rng)}"))
     dropped = r"[,.?!;:]" if rng.random() < 0.15 else r"\b(the|a|is|it)\b" if rng.random() < 0.05 else None
     slips = 0.6 if len(sentence.text) < 50 and rng.random() < 0.06 else 0.01
+    for before, span in itertools.pairwise(sentence.spans):
+        if before.text in ("what", "it", "that") and rng.random() < 0.4:
+            span.text = re.sub(r"^ is\b", "'s", span.text)
     for span in sentence.spans:
         if not span.role:
             span.text = re.sub(dropped, " ", span.text) if dropped else span.text

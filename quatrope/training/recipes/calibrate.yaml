@@ -15,4 +15,9 @@ calibrate:
   - scoring.stacked_share
   - scoring.size_prior
   - scoring.unlikely_share
+  - scoring.kind_sharing
+  - scoring.unnamed_centring
+  - scoring.unnamed_sharpness
+  - scoring.hung_thinness
+  - scoring.inherited_place
   - scoring.selector_membership
