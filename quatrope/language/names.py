@@ -165,7 +165,12 @@ def _vocabulary_match(phrase: str, label: str) -> float:
 
 
 def _is_settled(phrase: str, label: str) -> bool:
-    """Whether the catalogue has both, or the label is of something for the thing, as a "toilet brush" is."""
+    """Whether the catalogue has both, or the label is of something for the thing, as a "toilet brush" is.
+
+    The catalogue gives a kind only one wider class, so it does not settle that a laptop is no computer.
+    """
+    if any(phrase in thing.classes and thing.names[0] == label for thing in vocabulary().named.get(label, ())):
+        return False
     return is_known(phrase) and (is_known(label) or (label.startswith(f"{phrase} ") and " of " not in label))
 
 

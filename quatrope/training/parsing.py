@@ -11,7 +11,14 @@ import torch
 from torch import Tensor
 
 from ..hub_datasets.synthetic.annotated import attaches_to_the_far_noun, marked_from_words, read_marked, written_lines
-from ..hub_datasets.synthetic.augmentation import as_command, carelessly, described, reworded, without_noun
+from ..hub_datasets.synthetic.augmentation import (
+    as_command,
+    carelessly,
+    described,
+    reworded,
+    with_afterword,
+    without_noun,
+)
 from ..hub_datasets.synthetic.trees import random_parse
 from ..hub_datasets.synthetic.wording import write
 from ..language.names import plain_text
@@ -138,7 +145,9 @@ class ParseTask:
             sentence = reworded(read_marked(rng.choice(self.written)), rng, rng.choice((0, 0.5, 0.9, 0.9)))
         else:
             sentence = reworded(generated_sentence(rng), rng, 0.15)
-        return labelled(carelessly(as_command(without_noun(sentence, rng), rng), rng), self.types)
+        for vary in (with_afterword, without_noun, as_command, carelessly):
+            sentence = vary(sentence, rng)
+        return labelled(sentence, self.types)
 
     def length(self, example: Example) -> int:
         return len(example.words)

@@ -14,6 +14,7 @@ from .evidence import ConstraintScore, Context
 from .regions import region_membership
 
 SHADES = ("dark", "light")
+HOMOPHONES = {"read": "red", "blew": "blue"}
 MATERIALS = ("wood", "wooden")  # colour words that say more than a colour
 EVEN_SHAPES = ("square", "round", "circular", "cube")
 LONG_SHAPES = ("rectangular", "rectangle", "oblong", "oval")
@@ -26,8 +27,8 @@ UNKNOWN = 0.5  # the truth of a colour for an object that has none
 
 
 def _spelled(word: str) -> str:
-    """An adjective as it is; any other word may be a slip for a colour, as "read" is."""
-    return word if word in COLOR_WORDS or is_word(word, "ADJ") else respelled(word, COLOR_WORDS) or word
+    """What is no word may be a slip for a colour. "Tin" and "grain" only sound much like one."""
+    return HOMOPHONES.get(word, word) if word in COLOR_WORDS or is_word(word) else respelled(word, COLOR_WORDS) or word
 
 
 def _words(entity: Entity, denied: bool) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..language.names import BROADER, NARROWER, SAME_HEAD, SYNONYM, is_description
+from ..language.names import BROADER, NARROWER, SAME_HEAD, SYNONYM, is_description, is_part
 from ..language.tree import SPEAKER, Entity, Relation
 from ..relations import RELATIONS
 from ..scenes.catalog import STRUCTURE, UNNAMED, area_of, is_plural, kind_of, usual_size
@@ -38,6 +38,8 @@ def _is_loose(relation: Relation, names: Names) -> bool:
     half_read = relation.type == "between" and len(anchors) == 1 and not anchors[0].plural
     vague = any(anchor.name in (SPEAKER, *UNNAMED) or is_room(anchor) for anchor in anchors)
     vague |= not all(names.has(anchor.said) for anchor in anchors)
+    # The frame that a picture is in is its own, and not the room's door frame.
+    vague |= any(is_part(each.name) and np.nanmax(names.fits(each.said), initial=0) < SYNONYM for each in anchors)
     return half_read or vague or known.kind == "ordering" or relation.rank > 1
 
 
@@ -105,8 +107,9 @@ def _shortfalls(target: Entity, evidence: Evidence, names: Names) -> Iterator[tu
             bars = (weights.broader_name_bar, weights.narrower_name_bar, weights.relation_bar / count**2)
             bar = np.interp(best_name, (BROADER, NARROWER, SYNONYM), bars) * (best_name >= weights.name_bar)
             bar *= weights.view_share if RELATIONS[claim.type].view_dependent else 1
+        subject = "nothing" if target.name in UNNAMED else f"no {target.said}"
         verb = "are" if is_plural(target.said) else "is"
-        yield constraint.truth[plausible].max(), bar, f"no {target.said} {verb} {stated(claim)}"
+        yield constraint.truth[plausible].max(), bar, f"{subject} {verb} {stated(claim)}"
 
 
 def refusal(target: Entity, evidence: Evidence, names: Names) -> Refusal:

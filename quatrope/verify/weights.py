@@ -36,9 +36,7 @@ class ScoringWeights:
 
     # Salience, which stands in for a name that is not said
     unnamed_nearness: float = 1.12  # the power of the target's nearness to its anchor
-    stacked_share: float = (
-        0.18  # what it keeps, as "beside" an anchor, where one of the two is on, in or over the other
-    )
+    stacked_share: float = 0.18  # what it keeps, as "beside" an anchor, where one is on, in or over the other
     speaker_nearness: float = 1.0  # the same power, where the anchor is the speaker
     size_prior: float = 0.22  # the power of its volume
     unlikely_share: float = 0.08  # what it keeps with a label that says nothing, or that is an anchor's too

@@ -15,8 +15,8 @@ from safetensors.torch import load_file
 import quatrope
 from quatrope import InputError
 from quatrope.hub_datasets.synthetic import generate
-from quatrope.training import launch
 from quatrope.language.name_encoder import NameEncoder
+from quatrope.training import launch
 from quatrope.training.calibration import calibrate
 from quatrope.training.launch import run
 from quatrope.training.recipe import load_recipe, recipe_from_arguments, recipe_names

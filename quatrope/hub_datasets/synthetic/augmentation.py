@@ -32,6 +32,21 @@ _COMMANDS = (
         "",
     ),
 )
+_LOOKS = (
+    "(is a|is a|is a|looks like a|is shaped like a|is a plain|is a bulky)",
+    "(rectangle|box|square|cylinder|object|rectangular (box|prism|shape)|shape|circle|oval|block|slab|one|cube)(.|)",
+)
+# The relation of a thing to its neighbour, and the words that say where the neighbour is.
+_NEIGHBOURS = (
+    ("left_of", "(to the right of|on the right of|right of)"),
+    ("right_of", "(to the left of|on the left of|left of)"),
+    ("behind", "in front of"),
+    ("front_of", "behind"),
+    ("below", "(above|over)"),
+    ("above", "(below|under|beneath)"),
+    ("supporting", "(on|atop|on top of)"),
+    ("proximity", "(next to|beside|near)"),
+)
 # A description that starts with one of these, or has a pronoun in it, is a clause, and takes no article.
 _CLAUSE_OPENERS = ("what", "where", "something", "somewhere", "you", "people")
 _RANKS = (
@@ -121,6 +136,38 @@ def described(sentence: MarkedSentence, rng: Random) -> MarkedSentence:
 @cache
 def _placing_lines() -> list[str]:
     return [line for line in written_lines() if line.lower().startswith("[it]1*")]
+
+
+def with_afterword(sentence: MarkedSentence, rng: Random) -> MarkedSentence:
+    """The sentence, changed in place. One that has placed its subject sometimes goes on about its looks or a neighbour.
+
+    The nouns of such a remark are not asked for, though they come last.
+    """
+    target = next(iter(sentence.with_role("noun")), None)
+    is_placed = any(span.owner is target and span.anchors for span in sentence.with_role("relation"))
+    is_statement = re.match(r"(the|this|there is) [^.?]*\b(is|are|sits|stands)\b[^?]*$", sentence.text)
+    if not (target and target.target and is_placed and is_statement) or sentence.destination or rng.random() > 0.45:
+        return sentence
+    spans, stop = sentence.spans, "" if sentence.text.rstrip().endswith(".") else "."
+    it = f"the {target.text}" if rng.random() < 0.75 else "it"
+    if rng.random() < 0.5:
+        color = Span(rng.choice(list(COLOR_WORDS)), "attribute", owner=target)
+        spans += [Span(f"{stop} {it} {choose(_LOOKS[0], rng)} "), color, Span(f" {choose(_LOOKS[1], rng)}")]
+        return sentence
+    kind, words = rng.choice(_NEIGHBOURS)
+    other = Span(random_name(rng), "noun")
+    link = Span(choose(words, rng), "relation", kind, target, [other], converse=kind != "supporting")
+    if rng.random() < 0.5:
+        spans += [Span(f"{stop} "), link, Span(f" {it} {choose('(is|there is|sits|stands) (a|the)', rng)} "), other]
+    else:
+        spans += [
+            Span(f"{stop} {choose('(there is a|a|you can see a)', rng)} "),
+            other,
+            Span(" "),
+            link,
+            Span(f" {it}"),
+        ]
+    return sentence
 
 
 def _is_phrase(sentence: MarkedSentence) -> bool:
