@@ -169,7 +169,8 @@ def _is_settled(phrase: str, label: str) -> bool:
 
     The catalogue gives a kind only one wider class, so it does not settle that a laptop is no computer.
     """
-    if any(phrase in thing.classes and thing.names[0] == label for thing in vocabulary().named.get(label, ())):
+    classes = {name for thing in vocabulary().named.get(label, ()) if thing.names[0] == label for name in thing.classes}
+    if phrase in classes and catalog_match(phrase, label) < BROADER:
         return False
     return is_known(phrase) and (is_known(label) or (label.startswith(f"{phrase} ") and " of " not in label))
 

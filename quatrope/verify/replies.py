@@ -228,12 +228,12 @@ def reply(verifier: Verifier, room: CanonicalScene, text: str, parse: Parse, sco
 
     `scores` are a selector's, for the thing that the question is about.
     """
-    question = read_question(text, parse)
-    if parse.target is None or question.kind not in _METHODS:
+    question, target = read_question(text, parse), parse.target
+    if target is None or question.kind not in _METHODS:
         return None
     if question.is_entering and not parse.views:
         parse = replace(parse, view=Relation("view_from", [Entity("door")]))
     scorer = constraint_scorer(verifier, room, parse)
     scorer.look(scorer.names.things + np.finfo(float).eps)
     run = Verification(verifier, scorer, text, parse, own_selector=True, alpha=None)
-    return _METHODS[question.kind](_Asking(run, question, parse.target, scores))
+    return _METHODS[question.kind](_Asking(run, question, target, scores))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..language.tree import Entity, Relation
-from ..relations import RELATIONS, degree
+from ..relations import RELATIONS, degree, fading
 from ..scenes.catalog import STRUCTURE, UNNAMED
 from ..scenes.pairs import Pairs
 from .constraints import ConstraintScorer
@@ -14,6 +14,7 @@ BESIDE = ("proximity", "left_of", "right_of", "front_of", "behind", "across", "b
 STACKED = ("on", "supporting", "inside", "containing", "above", "below")
 # Added to lengths in metres and to a volume, so that the noise of a touching or a flat box does not rule their ratios.
 GAP_MARGIN, CENTER_MARGIN, DEPTH_MARGIN, VOLUME_MARGIN = 0.2, 0.3, 0.1, 0.002
+CONTACT = 0.05  # metres
 
 
 def _places(claim: Relation) -> bool:
@@ -30,8 +31,13 @@ def _is_background(label: str) -> bool:
 def _adjacency(context: Context, kind: str, pairs: Pairs) -> np.ndarray:
     """It is a near thing, and "beside" is not said of what is on or over."""
     nearness = 0 if kind in ("across", "facing") else context.weights.unnamed_nearness
-    stacked = np.max([degree(each, pairs) for each in STACKED], axis=0) * (kind in BESIDE)
-    return (GAP_MARGIN / (pairs.gap + GAP_MARGIN)) ** nearness * (1 - (1 - context.weights.stacked_share) * stacked)
+    stacked = np.max([degree(each, pairs) for each in STACKED], axis=0)
+    # Boxes that overlap may only be loose. One that stands squarely on the other leaves less doubt, and counts twice.
+    resting = [
+        each.covered[..., :2].prod(axis=-1) * fading(abs(each.rise), CONTACT) for each in (pairs, pairs.swapped())
+    ]
+    shares = 1 - (1 - context.weights.stacked_share) * np.stack([stacked, np.max(resting, axis=0)]) * (kind in BESIDE)
+    return (GAP_MARGIN / (pairs.gap + GAP_MARGIN)) ** nearness * shares.prod(axis=0)
 
 
 def _noticed(context: Context, target: Entity, rows: np.ndarray) -> np.ndarray:
@@ -78,7 +84,9 @@ def score_salience(
     if anchors.size:
         pairs = Pairs.of(room, rows[:, None], anchors)
         adjacent = _adjacency(scorer, claim.type, pairs).prod(axis=1) ** (1 / anchors.shape[1])
-        off_center = np.linalg.norm(pairs.offset[..., :2], axis=-1).mean(axis=1)
+        # What is beside a thing is at best at its edge.
+        edge = pairs.anchor_size[..., :2].max(axis=-1) / 2 * (claim.type in BESIDE)
+        off_center = np.maximum(np.linalg.norm(pairs.offset[..., :2], axis=-1), edge).mean(axis=1)
         assumed /= (1 + off_center / CENTER_MARGIN) ** weights.unnamed_centring
     elif scorer.pose and claim.type in BESIDE:
         gaps = np.linalg.norm(to_edges(room, scorer.pose.position[None, :2], rows)[0], axis=-1)

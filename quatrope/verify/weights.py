@@ -36,11 +36,11 @@ class ScoringWeights:
 
     # Salience, which stands in for a name that is not said
     unnamed_nearness: float = 1.12  # the power of the target's nearness to its anchor
-    stacked_share: float = 0.18  # what it keeps, as "beside" an anchor, where one is on, in or over the other
+    stacked_share: float = 0.13  # what it keeps, as "beside" an anchor, where one is on, in or over the other
     speaker_nearness: float = 1.0  # the same power, where the anchor is the speaker
     size_prior: float = 0.22  # the power of its volume
     unlikely_share: float = 0.08  # what it keeps with a label that says nothing, or that is an anchor's too
-    kind_sharing: float = 0.98  # the power of the number of objects with its label, by which it is divided
+    kind_sharing: float = 0.7  # the power of the number of objects with its label, by which it is divided
     unnamed_centring: float = 0.7  # the power of its nearness to the anchor's centre
     unnamed_sharpness: float = 1.5  # the logit by which a relation that holds fully leads one that does not
     hung_thinness: float = 1.12  # the power of its thinness, where it is on a wall

@@ -224,3 +224,17 @@ def test_a_wall_says_less_of_a_place_than_a_thing_does():
 def test_these_are_in_the_speakers_hand_and_not_everything():
     assert ask("put [these]1*+ [on]>on(2) the [desk]2")["object_ids"] == ["desk"]
     assert ask("clean [them]1*+")["status"] == "not_understood"
+
+
+@pytest.mark.parametrize(("word", "status"), [("read", "found"), ("rde", "found"), ("rod", "ambiguous")])
+def test_only_a_slip_is_taken_for_a_colour(word, status):
+    answer = ask(f"the [{word}]a1 [chair]1*")
+    assert answer["status"] == status and "west" in answer["object_ids"] + answer["alternatives"]
+
+
+def test_a_wider_class_finds_a_thing_that_the_catalogue_files_elsewhere():
+    assert found("the [computer]1*") == ["laptop"]
+
+
+def test_a_refusal_of_an_unnamed_thing_is_plain_english():
+    assert ask("[what]1* is [above]above(1,2) the [window]2")["reason"] == "nothing is above the window"
