@@ -1,5 +1,6 @@
 """An answer in plain words: what was checked, and what to ask where several things fit."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -129,10 +130,13 @@ _DESCRIPTIONS: list[Callable[[CanonicalScene, np.ndarray], list[str | None]]] = 
 
 def question(room: CanonicalScene, rows: Sequence[int]) -> str:
     """What to ask back, so that the speaker picks one of `rows`: "The one on the desk, or the one by the door?"."""
-    if len(rows) > MOST_OFFERED:
-        labels = {room.labels[row] for row in rows}
-        return f"Which of the {len(rows)} {plural(labels.pop() or 'object') if len(labels) == 1 else 'objects'}?"
-    described = (describe_each(room, np.array(rows)) for describe_each in _DESCRIPTIONS)
-    offered = [str(each) for each in next(each for each in described if all(each) and len(set(each)) == len(rows))]
+    kinds = Counter(room.labels[row] for row in rows)
+    if all(kinds) and 1 < len(kinds) < len(rows) and len(kinds) <= MOST_OFFERED:
+        offered = [f"the {kind}" if count == 1 else f"one of the {plural(kind)}" for kind, count in kinds.items()]
+    elif len(rows) > MOST_OFFERED:
+        return f"Which of the {len(rows)} {plural(next(iter(kinds)) or 'object') if len(kinds) == 1 else 'objects'}?"
+    else:
+        described = (describe_each(room, np.array(rows)) for describe_each in _DESCRIPTIONS)
+        offered = list(map(str, next(each for each in described if all(each) and len(set(each)) == len(rows))))
     asked = f"{', '.join(offered[:-1])}, or {offered[-1]}?"
     return asked[0].upper() + asked[1:]

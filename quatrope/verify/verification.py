@@ -7,7 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..answers import Answer, make_answer
-from ..language.names import is_part
+from ..language.names import is_part, plain_text
+from ..language.spelling import respelled
 from ..language.tree import PREVIOUS, SPEAKER, Entity, Parse
 from ..scenes.canonical import CanonicalScene
 from ..scenes.catalog import PRONOUNS, UNNAMED
@@ -134,6 +135,12 @@ def _holder(scorer: ConstraintScorer, parse: Parse, target: Entity) -> Entity | 
     return next((each.anchors[0] for each in held if each.type in HELD and each.anchors[0].name != SPEAKER), None)
 
 
+def _mistyped(room: CanonicalScene, text: str) -> str | None:
+    """The label that a lone word is a slip for. Without the room, "chiar" could as well be Romanian."""
+    words = plain_text(text).split()
+    return respelled(words[0], filter(None, room.groups)) if len(words) == 1 else None
+
+
 def verify(
     verifier: Verifier,
     room: CanonicalScene,
@@ -161,6 +168,8 @@ def verify(
             return make_answer(scene, scores.probs, tie_break=scores.order)
         return make_answer(scene, flat.probs, [], reason=reason, tie_break=scores.order, status="not_understood")
 
+    if not parse.is_english and (meant := _mistyped(room, text)):
+        parse = Parse(Entity(meant, text=meant))
     if parse.target is None:
         return not_understood("the sentence asks for no object" if parse.is_english else "the sentence is not English")
     scorer = constraint_scorer(verifier, room, parse, anchor_scores=anchor_scores, previous=last)

@@ -104,6 +104,8 @@ def test_each_status():
     tied = ask("the [cup]1*")
     assert (tied["status"], sorted(tied["object_ids"] + tied["alternatives"])) == ("ambiguous", ["on desk", "on table"])
     assert tied["question"] == "The one on the desk, or the one on the table?"
+    mixed = ask("the [seat]1*", [box("s", "stool", 0, 0), box(1, "chair", 1, 0), box(2, "chair", 2, 0)])
+    assert mixed["question"] in ("The stool, or one of the chairs?", "One of the chairs, or the stool?")
     absent = ask("the [chair]1* [within]proximity(1,2) [10 cm]< of the [window]2")
     assert (absent["status"], absent["reason"]) == ("absent", "no chair is at most 0.1 m from the window")
     assert absent["object_ids"] == [] and absent["candidates"][0]["score"] < 0.5
@@ -230,6 +232,11 @@ def test_these_are_in_the_speakers_hand_and_not_everything():
 def test_only_a_slip_is_taken_for_a_colour(word, status):
     answer = ask(f"the [{word}]a1 [chair]1*")
     assert answer["status"] == status and "west" in answer["object_ids"] + answer["alternatives"]
+
+
+def test_a_lone_slip_is_not_taken_for_another_language():
+    assert found("FOREIGN latpop") == ["laptop"]
+    assert ask("FOREIGN ventana")["status"] == "not_understood"
 
 
 def test_a_wider_class_finds_a_thing_that_the_catalogue_files_elsewhere():
