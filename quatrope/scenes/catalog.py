@@ -104,6 +104,11 @@ def plural(name: str) -> str:
     return start + space + _PLURALS.get(last, forms[0] if forms else last)
 
 
+def is_plural_only(name: str) -> bool:
+    """Whether it has no singular, as "clothes" and "scissors" have none."""
+    return name.endswith("s") and not is_plural(name) and plural(name) == name
+
+
 @lru_cache(maxsize=1 << 14)
 def normalize(name: str) -> str:
     """Lower case and singular, with single spaces: `Office_Chairs` and `officeChair` both give `office chair`."""

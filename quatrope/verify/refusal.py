@@ -8,7 +8,7 @@ import numpy as np
 from ..language.names import BROADER, NARROWER, SAME_HEAD, SYNONYM, is_description, is_part
 from ..language.tree import SPEAKER, Entity, Relation
 from ..relations import RELATIONS
-from ..scenes.catalog import STRUCTURE, UNNAMED, area_of, is_plural, kind_of, usual_size
+from ..scenes.catalog import STRUCTURE, UNNAMED, area_of, is_plural, is_plural_only, kind_of, usual_size
 from ..scenes.colors import COLOR_WORDS, NEUTRAL
 from ..scenes.pairs import Pairs
 from .candidates import Evidence
@@ -108,7 +108,7 @@ def _shortfalls(target: Entity, evidence: Evidence, names: Names) -> Iterator[tu
             bar = np.interp(best_name, (BROADER, NARROWER, SYNONYM), bars) * (best_name >= weights.name_bar)
             bar *= weights.view_share if RELATIONS[claim.type].view_dependent else 1
         subject = "nothing" if target.name in UNNAMED else f"no {target.said}"
-        verb = "are" if is_plural(target.said) else "is"
+        verb = "are" if is_plural(target.said) or is_plural_only(target.said) else "is"
         yield constraint.truth[plausible].max(), bar, f"{subject} {verb} {stated(claim)}"
 
 

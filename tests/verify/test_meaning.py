@@ -245,3 +245,10 @@ def test_a_wider_class_finds_a_thing_that_the_catalogue_files_elsewhere():
 
 def test_a_refusal_of_an_unnamed_thing_is_plain_english():
     assert ask("[what]1* is [above]above(1,2) the [window]2")["reason"] == "nothing is above the window"
+
+
+@pytest.mark.parametrize(
+    ("name", "verb"), [("clothes", "are"), ("scissors", "are"), ("boxes", "are"), ("canvas", "is")]
+)
+def test_a_refusal_agrees_in_number(name, verb):
+    assert ask(f"the [green]a1 [{name}]1*", [box(1, name, 0, 0, color=RED)])["reason"] == f"no {name} {verb} green"
