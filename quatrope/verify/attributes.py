@@ -11,7 +11,7 @@ from ..scenes.catalog import UNNAMED, is_word
 from ..scenes.colors import COLOR_WORDS, color_fit
 from ..scenes.pairs import Pairs, pairwise_gaps
 from .evidence import ConstraintScore, Context
-from .regions import region_membership
+from .regions import region_membership, storey_membership
 
 SHADES = ("dark", "light")
 HOMOPHONES = {"read": "red", "blew": "blue"}
@@ -114,7 +114,7 @@ def _modifiers(context: Context, entity: Entity) -> list[str]:
 def score_attributes(
     context: Context, entity: Entity, rows: np.ndarray, membership: np.ndarray
 ) -> list[ConstraintScore]:
-    """All of an entity's attributes. Only a colour can be false; the others sway a choice."""
+    """All of an entity's attributes. Only a colour or a storey can be false; the others sway a choice."""
     constraints, weights = score_colors(context, entity, rows, membership), context.weights
     for word in [each for each in entity.attributes if each in EVEN_SHAPES + LONG_SHAPES][:1]:
         constraints.append(ConstraintScore(word, weight=weights.shape_floor + _shape_fit(context, word, rows)))
@@ -128,8 +128,9 @@ def score_attributes(
             if found:
                 fit = 1 - found[0] if denied else found[0]
                 weight = context.normalized(fit, membership, found[1])
+                truth = fit if not denied and storey_membership(context.room, word) is not None else None
                 constraints.append(
-                    ConstraintScore(NOT * denied + word, weight=weight, literal=found[1] == weights.literal_floor)
+                    ConstraintScore(NOT * denied + word, truth, weight, literal=found[1] == weights.literal_floor)
                 )
     for words in _modifiers(context, entity):
         if (region := region_membership(context, words, rows)) is not None:

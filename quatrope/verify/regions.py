@@ -26,7 +26,7 @@ LEAST_MARK, MARK_REACH = 0.3, 0.8
 ROOM_REACH = 2.0  # metres from a thing, at which another is as likely as not to be in its room
 
 
-def _storey_membership(room: CanonicalScene, phrase: str) -> np.ndarray | None:
+def storey_membership(room: CanonicalScene, phrase: str) -> np.ndarray | None:
     """[N] for a phrase that names a storey, in a scene that has several."""
     storeys, top = room.storeys, room.storeys.max()
     is_storey = re.search(_STOREY, phrase)
@@ -77,7 +77,7 @@ def _area_membership(room: CanonicalScene, area: str, rows: np.ndarray) -> np.nd
 def region_membership(context: Context, phrase: str, rows: np.ndarray) -> np.ndarray | None:
     """[R] how far each is in the place that `phrase` names; None where it names none that the scene shows."""
     room = context.room
-    storey, stated = _storey_membership(room, phrase), _stated_membership(room, phrase)
+    storey, stated = storey_membership(room, phrase), _stated_membership(room, phrase)
     if stated is not None and (storey is None or (stated * storey).any()):
         return (stated if storey is None else stated * storey)[rows]
     rest = re.sub(f"{_UPPER}|{_LOWER}", "", phrase).strip()

@@ -166,6 +166,10 @@ def test_rooms_and_storeys_are_known_by_floors_and_things(marked, expected):
     assert found(marked, house()) == [expected]
 
 
+def test_nothing_else_stands_in_for_a_thing_that_is_on_another_storey():
+    assert ask("the [stove]1* [upstairs]a1", house())["reason"] == "no stove is upstairs"
+
+
 def test_a_stated_region_comes_first():
     objects = house(s1="Bedroom 1", up="Bedroom 2", down="kitchen")
     assert found("the [sink]1* [in]inside(1,2) the [kitchen]2", objects) == ["down"]
