@@ -85,6 +85,10 @@ def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], typ
     tagged = as_target[[at for at, tag in enumerate(tags) if at and tag.startswith("noun")]].sum()
     if tagged < as_target[1:].max() and not is_unsaid:
         tags[1 + int(as_target[1:].argmax())] = "noun"
+    # So is a word that a relation surely takes for its anchor.
+    links = [at for at, tag in enumerate(tags) if not at or tag.startswith("relation")]
+    for at in np.flatnonzero(pointers[1, links, NONE_COLUMN:].max(axis=0) > 1 / 2):
+        tags[at] = "noun" if at and tags[at] == "other" else tags[at]
 
     spans, places, end = [], {}, 0
     if is_unsaid:  # it takes the place of the whole sentence, which is the pointers' "none"
@@ -108,8 +112,7 @@ def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], typ
         return nouns[int(probs[0, -len(nouns) :].argmax())]
 
     target = owner_of(pointers[:, 0])
-    if goal := pick_anchors(pointers[1:, 0], choices, target, 1.0):
-        sentence.destination = Span("", "relation", types[logits["types"][0].argmax()], anchors=goal)
+    goal = pick_anchors(pointers[1:, 0], choices, target, 1.0)
     for span, run in places.items():
         probs = pointers[:, run].mean(axis=1)
         flags = (logits["flags"][run].mean(axis=0) > 0) & (run.start > 0)
@@ -128,5 +131,9 @@ def decode(words: Sequence[re.Match[str]], logits: Mapping[str, np.ndarray], typ
 
     _attach_adjectives(spans)
     anchors = {anchor for span in sentence.with_role("relation") for anchor in span.anchors}.union(goal)
+    # A noun that nothing else accounts for is likelier to be the destination.
+    is_free = [each is None or (each in nouns and each not in anchors and not each.target) for each in choices]
+    if goal := goal or pick_anchors(pointers[1:2, 0] * is_free, choices, target, ANCHOR_PRIOR):
+        sentence.destination = Span("", "relation", types[logits["types"][0].argmax()], anchors=goal)
     _settle_targets(sentence, target, [noun for noun in nouns if noun.target and noun not in anchors])
     return sentence

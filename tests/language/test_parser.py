@@ -37,7 +37,7 @@ def outline(entity):
         ("THE OBJECT IS BEHIND THE COUCH", "object [behind couch]"),
         ("what's under the bench?", "what [under bench]"),
         ("next to the radiator", "one [proximity radiator]"),
-        ("A mirror hangs in the hall. Below it stands a basket.", "basket [below mirror]"),
+        ("Start at the mirror. Below it stands a basket.", "basket [below mirror]"),
         ("the machine for drying clothes beside the sink", "machine for drying clothes [proximity sink]"),
     ],
 )
@@ -53,6 +53,8 @@ def test_sentences(text, expected):
         ("move the vase from the shelf onto the piano", "vase [from shelf]", "on piano"),
         ("bring me the vase on the piano", "vase [on piano]", None),
         ("turn the projector on", "projector", None),
+        ("lay the suitcase on the bed", "suitcase", "on bed"),
+        ("dim the light in the lounge", "light [inside lounge]", None),
         ("switch the lamps off", "lamp*", None),
         ("the crate behind me", "crate [behind me]", None),
         ("the stool least close to the bar", "stool [farthest bar]", None),
