@@ -154,9 +154,6 @@ class Names:
             exact = fits == EXACT
             if exact.any():
                 scores *= np.where(exact, 1, weights.inexact_name)
-                # Among six office chairs, "chair" does not single out the one that is labelled just so.
-                kinds = (fits >= NARROWER) & ~exact & np.char.endswith(self.room.labels, name)
-                scores = np.maximum(scores, weights.commoner_kind * kinds * (kinds.sum() > exact.sum()))
             if plural and (exact & self.room.plural).any():
                 scores *= np.where(exact & ~self.room.plural, weights.singular_label, 1)
             scores = np.maximum(scores * (1 - weights.label_doubt * self.doubts) + hidden, guessed**weights.guess_power)

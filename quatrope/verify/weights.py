@@ -24,7 +24,6 @@ class ScoringWeights:
     name_floor: float = 0.01
     name_sharpness: float = 4.0  # the power of a fit
     inexact_name: float = 0.5  # what a related label keeps in a room that has the very name
-    commoner_kind: float = 0.8  # the least that "office chair" keeps for "chair", where there are more of those
     singular_label: float = 0.3  # what "book" keeps where "books" is said, and is a label too
     duplicate_box: float = 0.01  # what a box keeps under the labels that fit less
     mislabelled: float = 0.04  # an object of the right size with another label; twice this with none
@@ -151,7 +150,6 @@ FORMAT_2 = {
     "unnamed_sharpness": 0.0,
     "view_floor": 0.08,
 }
-FORMAT_1 = FORMAT_2 | {
-    "commoner_kind": 0.0,
-    **dict.fromkeys(("inexact_name", "singular_label", "duplicate_box", "trust_negation", "stacked_share"), 1.0),
-}
+FORMAT_1 = FORMAT_2 | dict.fromkeys(
+    ("inexact_name", "singular_label", "duplicate_box", "trust_negation", "stacked_share"), 1.0
+)
