@@ -51,7 +51,6 @@ class AnchorWeights:
     """How inverse querying weighs an anchor's rivals, and how sure it is of the best. Fitted on the tuning rooms."""
 
     name_power: float = 1.0
-    inexact_name: float = 0.8
     holding: float = 8.0  # once a relation holds to 1 / this, the name counts for more than how well it holds
     truth_power: float = 0.2
     nearness_power: float = 2.0
@@ -77,7 +76,7 @@ class Anchoring:
 
 def scorer_for_target(room: CanonicalScene, parse: Parse, target: int) -> ConstraintScorer:
     """For a sentence whose target is known. It needs no weights."""
-    scorer = ConstraintScorer(room, by_geometry, ScoringWeights(inexact_name=WEIGHTS.inexact_name), parse.views)
+    scorer = ConstraintScorer(room, by_geometry, ScoringWeights(), parse.views)
     scorer.look(np.eye(1, len(room), target)[0])
     return scorer
 
