@@ -21,7 +21,7 @@ BATCH = 32
 
 
 class Parser:
-    """Parses a sentence on a CPU in a few milliseconds. A call takes the text, and returns its `Parse`.
+    """Parses a sentence on a CPU in about ten milliseconds. A call takes the text, and returns its `Parse`.
 
     Args:
         model: the tagger. The BiLSTM is that of pipelines saved in formats 1 and 2.
