@@ -84,7 +84,7 @@ def scorer_for_target(room: CanonicalScene, parse: Parse, target: int) -> Constr
 def _is_object(scorer: ConstraintScorer, relation: Relation, anchor: Entity) -> bool:
     """A room, or a part such as the "arms" of "a chair with arms", is no object unless one has that very label."""
     is_owned = relation.converse and relation.type == "proximity" and not is_known(anchor.name)
-    is_labelled = np.nanmax(scorer.names.fits(anchor.said), initial=0) >= SYNONYM
+    is_labelled = scorer.names.best_fit(anchor.said) >= SYNONYM
     return is_labelled or not (is_owned or is_part(anchor.name) or area_of(anchor.name))
 
 

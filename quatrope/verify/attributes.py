@@ -107,7 +107,7 @@ def _word_fit(
 def _modifiers(context: Context, entity: Entity) -> list[str]:
     """The first words of a compound name that no label has, such as the "kitchen" of "kitchen sink"."""
     words = entity.name.split()
-    is_label = np.nanmax(context.names.fits(entity.said), initial=0) == EXACT
+    is_label = context.names.best_fit(entity.said) == EXACT
     return [] if is_label else [" ".join(words[:stop]) for stop in range(1, min(len(words), 3))]
 
 

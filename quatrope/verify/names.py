@@ -62,10 +62,14 @@ class Names:
             self._fits[phrase] = self._with_tag(phrase, self._label_fits(name_of(phrase)))
         return self._fits[phrase]
 
+    def best_fit(self, phrase: str) -> float:
+        """The greatest of `fits`, and 0 where nothing is labelled."""
+        return float(np.nanmax(self.fits(phrase), initial=0))
+
     def has(self, phrase: str) -> bool:
         """Whether some object's label, or a guess at it, is what the phrase says and not only akin to it."""
         is_guessed = self.guesses.presence(name_of(phrase), self.weights) >= self.weights.presence_bar
-        return bool(np.nanmax(self.fits(phrase), initial=0) >= self.weights.name_bar or is_guessed)
+        return bool(self.best_fit(phrase) >= self.weights.name_bar or is_guessed)
 
     def _label_fits(self, name: str) -> np.ndarray:
         if name in UNNAMED:

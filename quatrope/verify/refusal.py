@@ -39,7 +39,7 @@ def _is_loose(relation: Relation, names: Names) -> bool:
     vague = any(anchor.name in (SPEAKER, *UNNAMED) or is_room(anchor) for anchor in anchors)
     vague |= not all(names.has(anchor.said) for anchor in anchors)
     # The frame that a picture is in is its own, and not the room's door frame.
-    vague |= any(is_part(each.name) and np.nanmax(names.fits(each.said), initial=0) < SYNONYM for each in anchors)
+    vague |= any(is_part(each.name) and names.best_fit(each.said) < SYNONYM for each in anchors)
     return half_read or vague or known.kind == "ordering" or relation.rank > 1
 
 
@@ -88,7 +88,7 @@ def _shortfalls(target: Entity, evidence: Evidence, names: Names) -> Iterator[tu
     count = sum(len(entity.relations) for entity in target.walk())
     for anchor in target.relations[0].anchors if is_labelled and count == 1 and not target.relations[0].negated else ():
         is_large = max(usual_size(anchor.name) or [0]) >= weights.large_anchor and anchor.name not in STRUCTURE
-        if is_large and not np.nanmax(names.fits(anchor.said), initial=0) and not area_of(anchor.name):
+        if is_large and not names.best_fit(anchor.said) and not area_of(anchor.name):
             yield 0, 1, f"the room has no {anchor.said}"
 
     plausible = (evidence.name_scores > PLAUSIBLE) | (evidence.name_fits[evidence.rows] >= BROADER)

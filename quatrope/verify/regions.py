@@ -127,7 +127,7 @@ def score_relation(check: Check) -> ConstraintScore | None:
     if relation.type not in PLACING or not relation.anchors:
         return None
     place = relation.anchors[0]
-    is_object = np.nanmax(context.names.fits(place.said), initial=0) >= SYNONYM and not re.search(_STOREY, place.said)
+    is_object = context.names.best_fit(place.said) >= SYNONYM and not re.search(_STOREY, place.said)
     truth = None if is_object else _entity_membership(context, place, check.rows)
     if truth is None:
         return ConstraintScore(relation) if is_room(place) and not is_object else None
