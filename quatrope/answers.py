@@ -1,6 +1,7 @@
 """An answer, as a dict of plain values and as a sentence that a person can check."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .relations import describe
+from .scenes.catalog import plural
 from .scenes.scene import Scene
 
 SURE_NAME = 0.6
@@ -29,7 +31,17 @@ def in_words(reply: str, scene: Scene, show_ids: bool = True) -> str:
         item = scene.objects[int(token[1])]
         return f" {item.label or 'object'}" + f" (id {item.id})" * show_ids
 
-    return " ".join(ID_TOKEN.sub(named, reply).split())
+    def listed(run: re.Match[str]) -> str:
+        """Without their ids, several things of one kind are its plural."""
+        counts = Counter(ID_TOKEN.sub(named, each) for each in run[0].split(","))
+        return ",".join(plural(name) if count > 1 else name for name, count in counts.items())
+
+    return " ".join(re.sub(f"{ID_TOKEN.pattern}(,{ID_TOKEN.pattern})*", listed, reply).split())
+
+
+def in_metres(*lengths: float) -> str:
+    """A length, or a box's sides, as a reply."""
+    return " x ".join(f"{length:.1f}" if length >= 1 else f"{length:.2f}" for length in lengths) + " m"
 
 
 class Reply(str):

@@ -14,12 +14,14 @@ from .relations import ROSE_RELATIONS
 from .utils.errors import InputError
 from .verify.weights import FORMAT_1, FORMAT_2, GUESSED_ROOM, ScoringWeights
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Format 2 has other names for the parts of a verifier.
 RENAMED_PARTS = {"recognizer": "denoiser", "weigher": "reranker"}
 BACKBONES = ("llama", "mistral", "qwen2", "qwen3")
 ENCODINGS = ("plane_wave", "slides", "official", "mrope", "trans_additive", "raw", "none")
 LAYOUTS = ("question_first", "chat_scene", "3dgraphllm")
+# Objects do not see what follows them, so with this prompt they have the states that they have in a selector.
+SHARED_PROMPT = "{question}{objects}\n"
 
 
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
@@ -78,7 +80,12 @@ class QuatRoPEConfig(VersionedConfig):
         igre_layers: the layers that have IGRE, counted from 0; by default, all. Fewer are faster.
         room_cues: let an object read the box that it attends to, and know its place in the room and among its like.
         mention_links: let an object read the words that name its label.
+        relation_cues: let an object read how it lies to each thing that is named, and its ranks among its like, as the
+            words direct; and take its `label_scores`. It needs the room cues and the mention links.
+        reply_head: the weights serve both heads, so that they open as a selector and as a generative model.
+        question_kinds: the kinds of question that such a model tells apart. Building it sets this.
         feature_size: the length of the objects' `features`, if the model takes them.
+        feature_source: the field of an object that holds that vector, "features" or "appearance".
         layout: the order of tokens in the generative model, one of `LAYOUTS`.
         image_feature_size, edge_feature_size, num_neighbors: the further inputs of the two published layouts.
         num_object_ids: how many id tokens the generative model has, and so the most objects that it takes.
@@ -113,7 +120,11 @@ class QuatRoPEConfig(VersionedConfig):
     igre_layers: list[int] | None = None
     room_cues: bool = True
     mention_links: bool = True
+    relation_cues: bool = True
+    reply_head: bool = False
+    question_kinds: list[str] = field(default_factory=list)
     feature_size: int | None = None
+    feature_source: str = "features"
     layout: str = "question_first"
     image_feature_size: int = 1024
     edge_feature_size: int = 512
@@ -129,6 +140,7 @@ class QuatRoPEConfig(VersionedConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         self.canonical_turn &= self.format_version > 1
+        self.relation_cues &= self.format_version > 3
         if "official_edge_fault" in kwargs:
             for name, value in upgraded_layout(kwargs.pop("official_edge_fault"), self.layout).items():
                 setattr(self, name, value)
@@ -140,12 +152,18 @@ class QuatRoPEConfig(VersionedConfig):
         self.backbone_config = AutoConfig.for_model(**backbone) if isinstance(backbone, dict) else backbone
         check_choice("position_encoding", self.position_encoding, ENCODINGS)
         check_choice("layout", self.layout, LAYOUTS)
+        check_choice("feature_source", self.feature_source, ("features", "appearance"))
         if self.layout != "question_first" and self.feature_size is None:
             raise InputError(f"the {self.layout} layout needs feature_size, the length of the objects' 3D features")
         self.check_igre_layers(self.igre_layers)
         # The published layouts know nothing of labels or boxes, and "none" must know nothing of places.
         self.room_cues &= self.layout == "question_first" and self.position_encoding != "none"
         self.mention_links &= self.layout == "question_first"
+        self.relation_cues &= self.room_cues and self.mention_links
+        if self.reply_head:
+            if self.layout != "question_first" or not self.backbone_config.tie_word_embeddings:
+                raise InputError("reply_head needs the question_first layout, and a backbone with tied embeddings")
+            self.prompt_template = SHARED_PROMPT
         # An Auto class reads the config first, and then looks for the model, which its own module registers.
         importlib.import_module(".modeling_quatrope", __package__)
         super().__post_init__(**kwargs | {"tie_word_embeddings": self.backbone_config.tie_word_embeddings})

@@ -19,6 +19,7 @@ from transformers.utils import ModelOutput
 from .answers import Answer
 from .configuration import RENAMED_PARTS, GVerifierConfig, check_alpha
 from .language.parser import default_parser
+from .language.questions import Question
 from .language.tree import Parse
 from .reading import to_scene
 from .relations import degree, describe
@@ -30,7 +31,7 @@ from .utils.saving import SavedModel, read_weights
 from .verify.denoiser import LabelDenoiser
 from .verify.evidence import RelationScorer
 from .verify.features import INSTANCE_SIZE, PAIR_SIZE, instance_features, pair_features
-from .verify.replies import Verdict, reply
+from .verify.replies import Reading, Verdict, reply
 from .verify.reranker import ResidualReranker
 from .verify.scores import SelectorScores
 from .verify.verification import verify
@@ -217,9 +218,9 @@ class GVerifierModel(SavedModel):
         """`rerank`, for a sentence that has been parsed. `options` are those of `verify`."""
         return verify(self, room, text, parse, scores, **options)
 
-    def reply(self, room: CanonicalScene, text: str, parse: Parse, scores: SelectorScores) -> Verdict | None:
-        """What the boxes say to a question that has been parsed; None where they cannot show it."""
-        return reply(self, room, text, parse, scores)
+    def reply(self, room: CanonicalScene, question: Question, parse: Parse, reading: Reading) -> Verdict | None:
+        """What the boxes say to a question that has been read and parsed; None where it cannot be checked."""
+        return reply(self, room, question, parse, reading)
 
     def rerank(
         self,

@@ -24,6 +24,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPast, CausalLMOutpu
 from transformers.utils import ModelOutput
 
 from .configuration import QuatRoPEConfig
+from .language.questions import QUESTION_KINDS
 from .processing import IGNORED
 from .select.backbone import QuatRoPEPreTrainedModel
 from .select.igre import ObjectTokens, add_igre, zero_linear
@@ -64,6 +65,12 @@ def object_states(hidden_states: Tensor, object_index: Tensor, count: int) -> Te
 def _row_mean(values: Tensor, known: Tensor) -> Tensor:
     """Each row counts alike, so that the loss does not depend on how a batch is split over processes."""
     return ((values * known).sum(dim=1) / known.sum(dim=1).clamp(min=1)).mean()
+
+
+def target_loss(logits: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
+    """The cross-entropy over objects. `labels` [B, N] mark the targets, or are a teacher's probabilities."""
+    log_probs = logits.masked_fill(~mask, torch.finfo(logits.dtype).min).log_softmax(dim=-1)
+    return _row_mean(-log_probs.masked_fill(~mask, 0), labels)
 
 
 def auxiliary_loss(
@@ -114,6 +121,35 @@ class PointerHead(nn.Module):
         return keys[..., 0] + query[:, :1] + (keys[..., 1:] @ query[:, 1:, None])[..., 0] / POINTER_SIZE
 
 
+class QuestionHead(nn.Module):
+    """Tells a question's kind from the states of its words, so that the verifier knows what to check."""
+
+    def __init__(self, config: QuatRoPEConfig) -> None:
+        super().__init__()
+        hidden = config.backbone_config.hidden_size
+        config.question_kinds = config.question_kinds or list(QUESTION_KINDS)
+        self.words = nn.Sequential(nn.LayerNorm(hidden), nn.Linear(hidden, 256), nn.GELU())
+        self.kinds = nn.Linear(256, len(config.question_kinds))
+
+    def forward(self, states: Tensor, object_index: Tensor, attention_mask: Tensor | None) -> Tensor:
+        """[B, kinds] from the states [B, T, hidden] of the text that comes before the objects."""
+        is_word = (object_index >= 0).cumsum(dim=1) == 0
+        if attention_mask is not None:
+            is_word &= attention_mask[:, : is_word.shape[1]].bool()
+        features = self.words(states[:, : is_word.shape[1]]).masked_fill(~is_word[..., None], -1)
+        return self.kinds(features.amax(dim=1)).float()
+
+
+def reply_adapter(config: QuatRoPEConfig) -> nn.Module:
+    """The language head was trained on the last layer's states, so a shortened backbone's are projected for it."""
+    if not config.shortened:
+        return nn.Identity()
+    hidden = config.backbone_config.hidden_size
+    norm = nn.LayerNorm(hidden)
+    nn.init.constant_(norm.weight, 0.25)
+    return nn.Sequential(norm, zero_linear(hidden, hidden, bias=True))
+
+
 @dataclass
 class GroundingOutput(ModelOutput):
     """The output of `QuatRoPEForGrounding`.
@@ -122,6 +158,7 @@ class GroundingOutput(ModelOutput):
         loss: with `labels`, the cross-entropy over objects, plus any auxiliary loss.
         logits, anchor_logits: [B, N] for being the target, and an anchor. Padding has the lowest possible value.
         hidden_states, attentions: the backbone's, where they were asked for.
+        question_logits: [B, kinds] for each of `config.question_kinds`, in a model with `reply_head`.
     """
 
     loss: Tensor | None = None
@@ -129,6 +166,7 @@ class GroundingOutput(ModelOutput):
     anchor_logits: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
     attentions: tuple[Tensor, ...] | None = None
+    question_logits: Tensor | None = None
 
 
 @dataclass
@@ -184,7 +222,10 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
         object_view_directions: Tensor | None = None,
         object_attributes: Tensor | None = None,
         object_name_ids: Tensor | None = None,
+        object_name_weights: Tensor | None = None,
         object_mentions: Tensor | None = None,
+        object_cues: Tensor | None = None,
+        object_cue_words: Tensor | None = None,
         object_features: Tensor | None = None,
         object_features_mask: Tensor | None = None,
         object_image_features: Tensor | None = None,
@@ -205,7 +246,10 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
             object_view_directions: [B, N, 2] the direction in which each object is looked at.
             object_attributes: [B, N, A] size, height, colour, orientation and place in the room.
             object_name_ids: [B, N, L] the token ids of each object's label, padded with -1.
+            object_name_weights: [B, N, L] each of those tokens' share. Guessed names count by their probabilities.
             object_mentions: [B, N, P] how well each token of the sentence names each object's label.
+            object_cues: [B, N, M, C] how each object lies to each of the M things that the sentence names.
+            object_cue_words: [B, 1 + M, 4, P] the tokens whose states gate an object's attributes, and then those cues.
             object_features: [B, N, feature_size] the 3D features.
             object_features_mask: [B, N] which objects have them, in the `question_first` layout.
             object_image_features: [B, N, image_feature_size]. In the published layouts, an absent vector is zero.
@@ -239,7 +283,10 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
                     view_directions=object_view_directions,
                     attributes=object_attributes,
                     name_ids=object_name_ids,
+                    name_weights=object_name_weights,
                     mentions=object_mentions if self.config.mention_links else None,
+                    cues=object_cues,
+                    cue_words=object_cue_words,
                     features=object_features,
                     features_mask=object_features_mask,
                     image_features=object_image_features,
@@ -268,7 +315,8 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
         """Put the object tokens among the text's embeddings, and gather what IGRE needs of them."""
         rows, columns = (object_index >= 0).nonzero(as_tuple=True)
         index, roles = object_index[rows, columns], object_roles[rows, columns]
-        encoded = self.object_encoder(self.backbone.get_input_embeddings(), objects, rows, index, roles)
+        encoder: Any = self.object_encoder
+        encoded = encoder(self.backbone.get_input_embeddings(), objects, rows, index, roles)
         embeds = embeds.index_put((rows, columns), encoded.to(embeds.dtype))
 
         is_edge = roles == Role.EDGE
@@ -290,6 +338,8 @@ class QuatRoPEModel(QuatRoPEPreTrainedModel):
             None if rotation is None else joined(rotation),
             boxes,
             objects.mentions,
+            encoder.embed_cues(objects, rows, index) if self.config.relation_cues else None,
+            objects.cue_words,
         )
 
 
@@ -317,6 +367,10 @@ class QuatRoPEForGrounding(QuatRoPEPreTrainedModel):
             raise InputError(f"the {config.layout} layout is for QuatRoPEForCausalLM")
         self.model = QuatRoPEModel(config, backbone)
         self.object_head = ObjectHead(config).to(self.model.dtype)
+        if config.reply_head:  # held, so that saving loses nothing
+            self.id_head = PointerHead(config).to(self.model.dtype).requires_grad_(False)
+            self.reply_adapter = reply_adapter(config).to(self.model.dtype).requires_grad_(False)
+            self.question_head = QuestionHead(config).to(self.model.dtype).requires_grad_(False)
         self.post_init()
 
     def forward(
@@ -335,7 +389,10 @@ class QuatRoPEForGrounding(QuatRoPEPreTrainedModel):
         object_view_directions: Tensor | None = None,
         object_attributes: Tensor | None = None,
         object_name_ids: Tensor | None = None,
+        object_name_weights: Tensor | None = None,
         object_mentions: Tensor | None = None,
+        object_cues: Tensor | None = None,
+        object_cue_words: Tensor | None = None,
         object_features: Tensor | None = None,
         object_features_mask: Tensor | None = None,
         object_image_features: Tensor | None = None,
@@ -346,7 +403,7 @@ class QuatRoPEForGrounding(QuatRoPEPreTrainedModel):
 
         Args:
             input_ids, attention_mask, object_*: see `QuatRoPEModel.forward`.
-            labels: [B, N] marks the targets.
+            labels: [B, N] marks the targets, or gives their probabilities.
             class_labels, anchor_labels: [B, N] mark the objects of the target's class, and the anchors.
             offset_labels: [B, N, OFFSET_SIZE] each object's direction and distance from the anchors.
             kwargs: the backbone's other arguments.
@@ -364,7 +421,10 @@ class QuatRoPEForGrounding(QuatRoPEPreTrainedModel):
             object_view_directions=object_view_directions,
             object_attributes=object_attributes,
             object_name_ids=object_name_ids,
+            object_name_weights=object_name_weights,
             object_mentions=object_mentions,
+            object_cues=object_cues,
+            object_cue_words=object_cue_words,
             object_features=object_features,
             object_features_mask=object_features_mask,
             object_image_features=object_image_features,
@@ -377,10 +437,13 @@ class QuatRoPEForGrounding(QuatRoPEPreTrainedModel):
         )
         loss = None
         if labels is not None:
-            loss = _row_mean(-logits.log_softmax(dim=-1).masked_fill(~object_mask, 0), labels.bool())
+            loss = target_loss(logits, object_mask, labels)
             if class_labels is not None and anchor_labels is not None and offset_labels is not None:
                 loss = loss + auxiliary_loss(predictions, object_mask, class_labels, anchor_labels, offset_labels)
-        return GroundingOutput(loss, logits, anchor_logits, outputs.hidden_states, outputs.attentions)
+        kinds = None
+        if self.config.reply_head:
+            kinds = self.question_head(outputs.last_hidden_state, object_index, attention_mask)
+        return GroundingOutput(loss, logits, anchor_logits, outputs.hidden_states, outputs.attentions, kinds)
 
 
 class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
@@ -415,13 +478,9 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
             self.id_head = nn.Linear(
                 config.backbone_config.hidden_size, config.num_object_ids, bias=False, dtype=backbone.dtype
             )
-        # The language head was trained on the last layer's states, so a shortened backbone's are projected for it.
-        self.reply_adapter: nn.Module = nn.Identity()
-        if config.shortened:
-            hidden = self.lm_head.in_features
-            norm = nn.LayerNorm(hidden)
-            nn.init.constant_(norm.weight, 0.25)
-            self.reply_adapter = nn.Sequential(norm, zero_linear(hidden, hidden, bias=True)).to(backbone.dtype)
+        self.reply_adapter = reply_adapter(config).to(backbone.dtype)
+        if config.reply_head:
+            self.question_head = QuestionHead(config).to(backbone.dtype)
         self.post_init()
         for name in ("bos_token_id", "eos_token_id", "pad_token_id"):
             setattr(self.generation_config, name, getattr(backbone.generation_config, name))
@@ -461,6 +520,8 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
         object_mask: Tensor | None = None,
         object_keys: Tensor | None = None,
         history: Tensor | None = None,
+        target_labels: Tensor | None = None,
+        question_labels: Tensor | None = None,
         class_labels: Tensor | None = None,
         anchor_labels: Tensor | None = None,
         offset_labels: Tensor | None = None,
@@ -474,7 +535,10 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
         object_view_directions: Tensor | None = None,
         object_attributes: Tensor | None = None,
         object_name_ids: Tensor | None = None,
+        object_name_weights: Tensor | None = None,
         object_mentions: Tensor | None = None,
+        object_cues: Tensor | None = None,
+        object_cue_words: Tensor | None = None,
         object_features: Tensor | None = None,
         object_features_mask: Tensor | None = None,
         object_image_features: Tensor | None = None,
@@ -487,6 +551,8 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
             input_ids, attention_mask, position_ids, object_*: see `QuatRoPEModel.forward`.
             labels: [B, T] the answer's tokens, and -100 elsewhere.
             object_keys, history: for a cached step, the first step's `object_keys`, and all token ids so far.
+            target_labels: [B, N] the `labels` of `QuatRoPEForGrounding.forward`, which train its head too.
+            question_labels: [B, 1] each question's place in `config.question_kinds`, or -100.
             class_labels, anchor_labels, offset_labels: see `QuatRoPEForGrounding.forward`.
             logits_to_keep: compute only this many last logits; 0 computes all.
             cache, past_key_values: the key-value cache, under either of its names in transformers.
@@ -508,7 +574,10 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
             object_view_directions=object_view_directions,
             object_attributes=object_attributes,
             object_name_ids=object_name_ids,
+            object_name_weights=object_name_weights,
             object_mentions=object_mentions,
+            object_cues=object_cues,
+            object_cue_words=object_cue_words,
             object_features=object_features,
             object_features_mask=object_features_mask,
             object_image_features=object_image_features,
@@ -539,6 +608,11 @@ class QuatRoPEForCausalLM(QuatRoPEPreTrainedModel, GenerationMixin):
             if predictions is not None and object_mask is not None and class_labels is not None:
                 assert anchor_labels is not None and offset_labels is not None
                 loss = loss + auxiliary_loss(predictions, object_mask, class_labels, anchor_labels, offset_labels)
+                if target_labels is not None:
+                    loss = loss + target_loss(predictions[..., 0], object_mask, target_labels)
+            if question_labels is not None and object_index is not None:
+                kinds = self.question_head(states, object_index, attention_mask)
+                loss = loss + F.cross_entropy(kinds, question_labels[:, 0], reduction="sum") / len(labels)
         shared = {name: outputs.get(name) for name in (CACHE, "hidden_states", "attentions")}
         return QuatRoPECausalLMOutput(loss=loss, logits=logits, object_keys=object_keys, **shared)
 

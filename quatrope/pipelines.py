@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +15,25 @@ from peft import PeftModel
 from scipy.special import softmax
 from transformers.pipelines import PIPELINE_REGISTRY, Pipeline
 
-from .answers import CANNOT_TELL, ID_TOKEN, make_answer, make_reply
+from .answers import CANNOT_TELL, ID_TOKEN, Reply, make_answer, make_reply
 from .language.parser import Parser, default_parser
+from .language.questions import read_question
 from .language.tree import Parse
 from .modeling_gverifier import GVerifierModel
 from .modeling_quatrope import QuatRoPEForCausalLM, QuatRoPEForGrounding
 from .processing import QuatRoPEProcessor, spread
 from .reading import to_scene
+from .replying import Replier
 from .scenes import Viewpoint
 from .scenes.canonical import CanonicalScene
+from .scenes.queries import check_text
 from .scenes.scene import to_record
 from .select.adapters import find_base
 from .utils.errors import InputError
 from .utils.hardware import best_device
 from .utils.hub import BUNDLED, Source, find_file, in_subfolder, split_hub_arguments
 from .utils.model_files import ADAPTER_BASE, PARTS, save_and_push
+from .verify.replies import Verdict, situated
 from .verify.scores import SelectorScores
 
 TASK = "3d-visual-grounding"
@@ -75,6 +79,16 @@ def _read_scenes_once(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     keys = [each["scene"] if isinstance(each["scene"], str | Path) else id(each["scene"]) for each in records]
     scenes = {key: to_scene(each["scene"]) for key, each in dict(zip(keys, records, strict=True)).items()}
     return [each | {"scene": scenes[key]} for key, each in zip(keys, records, strict=True)]
+
+
+def _batched(lengths: list[int], batch_size: int, run: Callable[[list[int]], list[Any]]) -> list[Any]:
+    """What `run` gives for each row, in order. It gets the rows in batches of like length."""
+    order, outputs = sorted(range(len(lengths)), key=lambda row: -lengths[row]), {}
+    while order:
+        size = max(1, min(batch_size, BATCH_TOKENS // lengths[order[0]]))
+        rows, order = order[:size], order[size:]
+        outputs.update(zip(rows, run(rows), strict=True))
+    return [outputs[row] for row in range(len(lengths))]
 
 
 class GroundingPipeline(Pipeline):
@@ -167,14 +181,14 @@ class GroundingPipeline(Pipeline):
     def ask(self, scene: Any, text: Any, **kwargs: Any) -> Any:
         """A short reply to a question about a room.
 
-        What comes down to grounding is answered from the boxes. A generative model's own reply stands for the rest, and
-        a selector says "I cannot tell".
+        The model replies, and where the question comes down to grounding, the verifier checks that against the boxes.
+        What they cannot show gets "I cannot tell".
 
         Args:
             scene: a `Scene`, a dict or a file.
             text: a question, or a list of them. It may first say where the speaker is.
-            kwargs: `viewpoint`; `show_ids=False` to name objects by their labels alone; `verify=False` for a generative
-                model's reply unchecked.
+            kwargs: `viewpoint`; `show_ids=False` to name objects by their labels alone; `verify=False` for the model's
+                reply unchecked.
 
         Returns:
             A string, whose `object_ids` are the objects that it rests on; or a list of them.
@@ -187,25 +201,68 @@ class GroundingPipeline(Pipeline):
 
     def _stream(self, inputs: Iterable[Any], batch_size: int, options: dict[str, Any]) -> Iterator[Any]:
         """Batch by length within a window, and give the answers back in order."""
-        if options.get("reply") and not options.get("verify", True) and not self.model.generative:
-            raise InputError("a selector cannot reply in text without the verifier")
         rooms: dict[Any, CanonicalScene] = {}
         # Each input is read as it comes, since the caller may change it to make the next.
         remaining = (self.preprocess(each, rooms, options.get("reply", False)) for each in inputs)
         while examples := list(itertools.islice(remaining, WINDOW if batch_size > 1 else 1)):
-            order = sorted(range(len(examples)), key=lambda row: -len(examples[row]["encoded"]["input_ids"]))
-            outputs: dict[int, Any] = {}
-            while order:
-                size = max(1, min(batch_size, BATCH_TOKENS // len(examples[order[0]]["encoded"]["input_ids"])))
-                rows, order = order[:size], order[size:]
-                outputs |= zip(
-                    rows, self.forward(self.processor.pad([examples[row]["encoded"] for row in rows])), strict=True
+            if options.get("reply"):
+                yield from self._replies(
+                    examples, batch_size, options.get("verify", True), options.get("show_ids", True)
                 )
-            if isinstance(self.parser, Parser) and options.get("verify", True):
-                for row, parse in enumerate(self.parser.parse_all([example["text"] for example in examples])):
-                    outputs[row]["parse"] = parse
-            for row, example in enumerate(examples):
-                yield self.postprocess(example | outputs[row], **options)
+                continue
+            outputs = self._forward_all(examples, batch_size)
+            if options.get("verify", True):
+                for output, parse in zip(outputs, self._parse_all(examples), strict=True):
+                    output["parse"] = parse
+            for example, output in zip(examples, outputs, strict=True):
+                yield self.postprocess(example | output, options.get("verify", True), options.get("top_k"))
+
+    def _forward_all(self, examples: list[dict[str, Any]], batch_size: int) -> list[dict[str, Any]]:
+        encoded = [each["encoded"] for each in examples]
+        lengths = [len(each["input_ids"]) for each in encoded]
+        return _batched(
+            lengths, batch_size, lambda rows: self.forward(self.processor.pad([encoded[at] for at in rows]))
+        )
+
+    def _parse_all(self, examples: list[dict[str, Any]]) -> list[Parse]:
+        texts = [example["text"] for example in examples]
+        return self.parser.parse_all(texts) if isinstance(self.parser, Parser) else list(map(self.parser, texts))
+
+    @cached_property
+    def replier(self) -> Replier:
+        """What reads a question: the model, or the bundled one where the model has no `reply_head`."""
+        model = self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
+        return Replier(model if model.config.reply_head else QuatRoPEForGrounding.from_pretrained().to(self.device))
+
+    def _replies(self, examples: list[dict[str, Any]], batch_size: int, verify: bool, show_ids: bool) -> list[Reply]:
+        """The model's reply is written out only where the verifier has none to put in its place."""
+        rooms, texts = [each["room"] for each in examples], [each["text"] for each in examples]
+        is_own = self.model.generative and not self.model.config.reply_head
+
+        def for_rows(chosen: list[int], run: Callable[..., list[Any]]) -> list[Any]:
+            def batch(places: list[int]) -> list[Any]:
+                return run(*([column[chosen[at]] for at in places] for column in (rooms, texts)))
+
+            return _batched([len(rooms[row]) for row in chosen], batch_size, batch)
+
+        verdicts: list[Verdict | None] = [None] * len(examples)
+        if verify or not is_own:
+            parses = self._parse_all(examples)
+            questions = [read_question(text, bool(parse.views)) for text, parse in zip(texts, parses, strict=True)]
+            rooms = [situated(self.verifier, *row) for row in zip(rooms, questions, parses, strict=True)]
+            texts = [each.asking for each in questions]
+        if verify:
+            readings = for_rows(list(range(len(examples))), self.replier.read)
+            verdicts = [self.verifier.reply(*row) for row in zip(rooms, questions, parses, readings, strict=True)]
+        # A generative model of the user's may know what the boxes do not show.
+        left = [row for row, each in enumerate(verdicts) if each is None or (is_own and each.words == CANNOT_TELL)]
+        if is_own:
+            outputs = self._forward_all([examples[row] for row in left], batch_size)
+            said = [self.processor.decode(each["tokens"]).strip() for each in outputs]
+        else:
+            said = for_rows(left, partial(self.replier.say, only_if_sure=verify))
+        own = dict(zip(left, map(Verdict, said), strict=True))
+        return [make_reply(room.scene, *own.get(row) or verdicts[row], show_ids) for row, room in enumerate(rooms)]  # type: ignore[misc]
 
     def preprocess(
         self, inputs: Any, rooms: dict[Any, CanonicalScene] | None = None, reply: bool = False
@@ -220,16 +277,20 @@ class GroundingPipeline(Pipeline):
                 rooms.clear()
             rooms[key] = self.processor.canonical(scene, viewpoint)
         question = self.processor.question(record["text"], record.get("prompt"), is_description=not reply)
+        is_read = not reply or (self.model.generative and not self.model.config.reply_head)  # else the replier reads it
         return {
             "room": rooms[key],
             "text": record["text"],
             "previous": previous and {name: copy.copy(previous.get(name)) for name in ("object_ids", "alternatives")},
-            "encoded": self.processor.encode(rooms[key], question),
+            "encoded": self.processor.encode(rooms[key], question) if is_read else check_text(question),
         }
 
     def _forward(self, model_inputs: Any) -> list[dict[str, Any]]:
         if not self.model.generative:
-            return [{"logits": logits} for logits in self.model(**model_inputs).logits]
+            output = self.model(**model_inputs)
+            # Without relation cues, a selector has learned only the anchor of a sentence's first relation.
+            anchors = output.anchor_logits.sigmoid() if self.model.config.relation_cues else itertools.repeat(None)
+            return [{"logits": logits, "anchors": own} for logits, own in zip(output.logits, anchors, strict=False)]
         output = self.model.generate(**model_inputs, do_sample=False, output_logits=True, return_dict_in_generate=True)
         replies = output.sequences[:, model_inputs["input_ids"].shape[1] :]
         first = self.processor.settings["first_id_token"]
@@ -241,25 +302,12 @@ class GroundingPipeline(Pipeline):
             for row, step in enumerate(steps)
         ]
 
-    def postprocess(
-        self,
-        model_outputs: dict[str, Any],
-        verify: bool = True,
-        top_k: int | None = None,
-        reply: bool = False,
-        show_ids: bool = True,
-    ) -> Any:
+    def postprocess(self, model_outputs: dict[str, Any], verify: bool = True, top_k: int | None = None) -> Any:
         room, text = model_outputs["room"], model_outputs["text"]
         logits = model_outputs["logits"][: len(room)].double().numpy() / self.model.config.score_temperature
         chosen: list[int] = []
         said = self.processor.decode(model_outputs["tokens"]).strip() if "tokens" in model_outputs else None
         parse = model_outputs.get("parse") or (self.parser(text) if verify else None)
-        if reply:
-            # A generative model's logits are those of its reply, which need not name what the question is about.
-            scores = SelectorScores.from_logits(logits if said is None else np.zeros(len(room)))
-            checked = parse and self.verifier.reply(room, text, parse, scores)
-            words, rows = checked or (CANNOT_TELL if said is None else said, ())
-            return make_reply(room.scene, words, rows, show_ids)
         if said is not None:
             chosen = [row for row in dict.fromkeys(map(int, ID_TOKEN.findall(said))) if row < len(room)]
             if not chosen:
@@ -271,11 +319,13 @@ class GroundingPipeline(Pipeline):
             if logits[chosen[0]] < logits.max():  # beam search can prefer an id that was not the likeliest at its step
                 logits[chosen[0]] = np.nextafter(logits.max(), np.inf)
         if parse:
+            anchors = model_outputs.get("anchors")
             answer = self.verifier.check(
                 room,
                 text,
                 parse,
                 SelectorScores.from_logits(logits),
+                anchor_scores=None if anchors is None else anchors[: len(room)].double().numpy(),
                 own_selector=True,
                 previous=model_outputs["previous"],
             )

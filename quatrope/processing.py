@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -14,14 +13,13 @@ from transformers import AutoProcessor, AutoTokenizer, BatchFeature, ProcessorMi
 
 from .answers import ID_TOKEN, id_token
 from .configuration import QuatRoPEConfig, upgraded_layout
-from .language.names import ALIKE, match, mentions
+from .object_inputs import described, guessed_names, linked
 from .reading import to_scene
 from .scenes import Scene, Viewpoint
 from .scenes.canonical import CanonicalScene
 from .scenes.pairs import Pairs
 from .scenes.queries import check_text
 from .scenes.scene import ObjectId, object_vectors
-from .select.attributes import own_attributes, room_attributes
 from .select.published_layouts import feature_tokens
 from .select.roles import Role
 from .utils.errors import InputError
@@ -53,11 +51,6 @@ def _renumbered(text: str, rows: np.ndarray, kind: str) -> str:
         return id_token(places[int(token[1])])
 
     return ID_TOKEN.sub(renumber, text)
-
-
-@lru_cache(maxsize=64)
-def _described(room: CanonicalScene) -> np.ndarray:
-    return np.concatenate([own_attributes(room), room_attributes(room)], axis=1)
 
 
 class QuatRoPEProcessor(ProcessorMixin):
@@ -117,6 +110,9 @@ class QuatRoPEProcessor(ProcessorMixin):
             "converted",
             "legacy_layout",
             "canonical_turn",
+            "relation_cues",
+            "reply_head",
+            "feature_source",
         )
         settings = {name: getattr(config, name) for name in names}
         settings |= {"generative": generative, "first_id_token": config.backbone_config.vocab_size}
@@ -148,6 +144,10 @@ class QuatRoPEProcessor(ProcessorMixin):
             return processor
         config = QuatRoPEConfig.from_pretrained(source, **hub)
         return cls.for_config(config, "QuatRoPEForCausalLM" in (config.architectures or ()), **hub)
+
+    @property
+    def has_cues(self) -> bool:
+        return self.settings.get("relation_cues", False)
 
     def canonical(self, scene: Scene, viewpoint: Viewpoint | None = None) -> CanonicalScene:
         """The scene in the frame that the model takes."""
@@ -245,31 +245,29 @@ class QuatRoPEProcessor(ProcessorMixin):
                 f"the scene has {len(rows)} objects, and this model takes {self.settings['num_object_ids']}"
             )
 
-        described = self.settings["layout"] == "question_first"
-        text = text.lower() if described else _renumbered(text, rows, "question")
+        is_labelled = self.settings["layout"] == "question_first"
+        text = text.lower() if is_labelled else _renumbered(text, rows, "question")
         objects: Encoded = {}
         tokens: list[tuple[int, Role]] = []
         if room is not None:
             objects, tokens = (
-                self._labelled(room, rows) if described else feature_tokens(room.scene, rows, self.settings)
+                self._labelled(room, rows) if is_labelled else feature_tokens(room.scene, rows, self.settings)
             )
         input_ids, slots, ends = self._prompt(text, tokens, training=answer is not None or target_ids is not None)
         index, roles = np.array(slots).T
         encoded = {"input_ids": np.array(input_ids), "attention_mask": np.ones(len(input_ids), np.int64)}
         if room is not None:
             encoded |= objects | {"object_index": index, "object_roles": roles, "object_mask": np.ones(len(rows), bool)}
-            if described:
-                encoded["object_mentions"] = self._mentions(
-                    text, [room.labels[row] for row in rows], ends, len(input_ids)
-                )
+            if is_labelled:
+                encoded |= linked(room, rows, text, ends, len(input_ids), self.has_cues)
 
         if target_ids is not None and room is not None:
             targets, anchors = ([room.scene.row(each) for each in ids] for ids in (target_ids, anchor_ids or ()))
-            if described:
+            if is_labelled:
                 encoded |= self._auxiliary_labels(room, rows, targets, anchors)
-            if not generative:
-                encoded["labels"] = np.isin(rows, targets)
-            elif answer is None:
+            if not generative or self.settings.get("reply_head"):
+                encoded["target_labels" if generative else "labels"] = np.isin(rows, targets)
+            if generative and answer is None:
                 answer = "".join(map(id_token, targets)) or "none"
                 answer += "." * self.settings["converted"]
         if generative and answer is not None:
@@ -280,27 +278,42 @@ class QuatRoPEProcessor(ProcessorMixin):
         return encoded
 
     def _labelled(self, room: CanonicalScene, rows: np.ndarray) -> tuple[Encoded, list[tuple[int, Role]]]:
-        if len(self._label_ids) > 10_000:
-            self._label_ids.clear()
-        labels = [room.labels[row] for row in rows]
-        for label in set(labels) - set(self._label_ids):
-            self._label_ids[label] = self._tokenize(f" {label}").input_ids if label else []
-        label_ids = np.full((len(rows), max(1, *(len(self._label_ids[label]) for label in labels))), -1)
-        for row, label in enumerate(labels):
-            label_ids[row, : len(self._label_ids[label])] = self._label_ids[label]
         arrays = {
             "centers": room.centers,
             "sizes": room.sizes,
             "view_directions": room.view_directions,
-            "attributes": _described(room),
+            "attributes": described(room, self.has_cues),
         }
         objects = {f"object_{name}": array[rows].astype(np.float32) for name, array in arrays.items()}
         if self.settings["feature_size"]:
-            features, known = object_vectors(room.scene, "features", self.settings["feature_size"], required=False)
+            source = self.settings.get("feature_source", "features")
+            features, known = object_vectors(room.scene, source, self.settings["feature_size"], required=False)
             objects |= {"object_features": features[rows], "object_features_mask": known[rows]}
         elif any(item.features and not item.label for item in room.scene.objects):
             raise InputError("an object has features and no label, but this model was trained without features")
-        return objects | {"object_name_ids": label_ids}, [(row, Role.OBJECT) for row in range(len(rows))]
+        return objects | self._names(room, rows), [(row, Role.OBJECT) for row in range(len(rows))]
+
+    def _names(self, room: CanonicalScene, rows: np.ndarray) -> Encoded:
+        """The token ids of each object's label or, for a model with cues, of its likeliest names and their shares."""
+        if len(self._label_ids) > 10_000:
+            self._label_ids.clear()
+        names = [guessed_names(room, row) if self.has_cues else {room.labels[row]: 1.0} for row in rows]
+        for name in {name for own in names for name in own} - set(self._label_ids):
+            self._label_ids[name] = self._tokenize(f" {name}").input_ids if name else []
+        tokens = [
+            [
+                (token, share / len(self._label_ids[name]))
+                for name, share in own.items()
+                for token in self._label_ids[name]
+            ]
+            for own in names
+        ]
+        shape = len(rows), max(1, *map(len, tokens))
+        ids, shares = np.full(shape, -1), np.zeros(shape, np.float32)
+        for row, own in enumerate(tokens):
+            if own:
+                ids[row, : len(own)], shares[row, : len(own)] = zip(*own, strict=True)
+        return {"object_name_ids": ids} | ({"object_name_weights": shares} if self.has_cues else {})
 
     def _tokenize(self, text: str) -> Any:
         """A user's words are never special tokens."""
@@ -371,15 +384,6 @@ class QuatRoPEProcessor(ProcessorMixin):
         return input_ids, slots, holders
 
     @staticmethod
-    def _mentions(text: str, labels: list[str], holders: dict[int, int], length: int) -> np.ndarray:
-        """[N, T] weights on the last token of each name that fits an object; a row sums to its best fit."""
-        fits = np.zeros((len(labels), min(length, max(holders.values()) + 1)), np.float32)
-        for name, last in mentions(text, labels):
-            fits[:, holders[last]] = [fit if (fit := match(name, label)) >= ALIKE else 0 for label in labels]
-        sharp = fits**6
-        return sharp / sharp.sum(axis=1, keepdims=True).clip(1e-9) * fits.max(axis=1, keepdims=True)
-
-    @staticmethod
     def _auxiliary_labels(room: CanonicalScene, rows: np.ndarray, targets: list[int], anchors: list[int]) -> Encoded:
         offsets = np.zeros((len(rows), 4), np.float32)
         if anchors:
@@ -409,6 +413,7 @@ class QuatRoPEProcessor(ProcessorMixin):
         fills = {"input_ids": self.tokenizer.eos_token_id, "object_index": -1, "object_name_ids": -1}
         fills["labels"] = IGNORED if self.settings["generative"] else 0
         time_axes = {"input_ids": 0, "attention_mask": 0, "object_index": 0, "object_roles": 0, "object_mentions": 1}
+        time_axes["object_cue_words"] = 2
         batch = {}
         for name, first in encoded[0].items():
             starts = np.zeros((len(encoded), first.ndim), int)

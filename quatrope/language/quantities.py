@@ -1,5 +1,6 @@
 """The value of a count, a rank or a length that is said in words or in digits."""
 
+import math
 import re
 
 from text_to_num import alpha2digit
@@ -41,6 +42,12 @@ def read_number(text: str) -> float | None:
     if "quarters" in text:
         return (whole or 1) * fraction
     return fraction + (whole or ("and" in text.split()))
+
+
+def read_bearing(text: str) -> float | None:
+    """Radians anticlockwise from straight ahead, for a direction such as "at two o'clock"; None for any other text."""
+    hour = re.search(r"\b(\d{1,2})\W*o\W*clock", in_digits(text.lower())) if "clock" in text else None
+    return -int(hour[1]) * math.pi / 6 if hour else None
 
 
 def unit_of(text: str) -> float | None:

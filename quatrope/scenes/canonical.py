@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from functools import cached_property
 
@@ -177,12 +178,26 @@ class CanonicalScene:
 
         That is from the viewpoint; else towards its front, where that is known; else from inside the room.
         """
+        by_front = ~np.isnan(self.facings) & (self.viewer_position is None)
+        return np.where(by_front[:, None], -self.fronts, self.wall_directions)
+
+    @cached_property
+    def wall_directions(self) -> np.ndarray:
+        """[N, 2] `view_directions` as they would be if no front were known: from the viewpoint, or towards the wall."""
         if self.viewer_position is not None:
             return self.view_direction_from(self.viewer_position, self.centers[:, :2], self.viewer_direction)
         inside = self._from_inside(self.centers[:, :2], self.sizes[:, :2], self.wall_gaps)
         # These are often in the very middle, where the file's axes would decide.
         inside[np.isin(self.labels, ("floor", "ceiling")) & ~self.centers[:, :2].any(axis=1)] = 0, 1
-        return np.where(np.isnan(self.facings)[:, None], inside, -self.fronts)
+        return inside
+
+    def seen_from(self, position: np.ndarray, direction: np.ndarray | None) -> CanonicalScene:
+        """The same room for a speaker at `position` [3], who looks along `direction` [2]; both are in this frame."""
+        room = copy.copy(self)
+        room.viewer_position, room.viewer_height, room.viewer_direction = position[:2], float(position[2]), direction
+        for name in ("view_directions", "wall_directions"):
+            vars(room).pop(name, None)
+        return room
 
     def group_view_direction(self, weights: np.ndarray) -> np.ndarray:
         """[2] the direction in which a group is looked at; `weights` [N] says how far each object belongs to it."""

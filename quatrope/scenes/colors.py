@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
+from .catalog import kind_of
+
 # In good light. Scans come out duller, which `color_fit` allows for.
 COLORS = {
     "black": (28, 28, 30),
@@ -18,6 +20,19 @@ COLORS = {
     "purple": (112, 62, 142),
     "pink": (228, 140, 170),
 }
+# The colours that things come in, each as often as it is listed, by the catalogue's `palette`.
+PALETTES = {
+    "wood": ["brown"] * 5 + ["beige"] * 3 + ["white", "white", "black", "gray"],
+    "cloth": ["black", "gray", "white", "brown", "beige", "blue"] * 2 + list(COLORS),
+    "plain": ["white", "gray", "black"] * 2 + ["beige", "brown", "blue"],
+    "white": ["white"] * 6 + ["beige", "gray"],
+    "dark": ["black"] * 5 + ["gray", "gray", "white", "brown", "blue", "red"],
+    "steel": ["gray", "gray", "white", "black"],
+    "green": ["green"],
+    "blue": ["blue"] * 4 + ["green", "gray"],
+    "any": list(COLORS),
+}
+RARE, PALETTE_POWER = 0.04, 0.5  # the share of a colour that is not listed, and how much the shares count
 # Those that a room's light turns into one another.
 NEUTRAL = ("white", "gray", "silver", "beige", "brown", "dark", "light")
 COLOR_WORDS = {name: name for name in (*COLORS, "dark", "light", "silver")} | {
@@ -85,3 +100,13 @@ def color_name(rgb: np.ndarray, least: float = 0.0) -> str | None:
     fits = {name: float(color_fit(name, rgb[None])[0]) for name in COLORS}
     best = max(fits, key=fits.__getitem__)
     return best if fits[best] > least else None
+
+
+def likely_color(rgb: np.ndarray, label: str) -> str | None:
+    """The colour that a thing with this normalised label most likely has, given its scanned mean [3]; None without."""
+    palette = PALETTES[kind.palette if (kind := kind_of(label)) else "cloth"]
+    fits = {
+        name: color_fit(name, rgb[None])[0] * (palette.count(name) / len(palette) + RARE) ** PALETTE_POWER
+        for name in COLORS
+    }
+    return None if np.isnan(rgb).any() else max(fits, key=fits.__getitem__)

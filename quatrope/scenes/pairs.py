@@ -19,6 +19,12 @@ def stacked(first: np.ndarray, *others: np.ndarray | float) -> np.ndarray:
     return result
 
 
+def seen_along(offsets: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """[..., 2] offsets [..., 2 or 3] as right and ahead, for one who looks in `directions` [..., 2]."""
+    x, y, along_x, along_y = offsets[..., 0], offsets[..., 1], directions[..., 0], directions[..., 1]
+    return stacked(x * along_y - y * along_x, x * along_x + y * along_y)
+
+
 @dataclass(frozen=True)
 class Pairs:
     """Targets and anchors as axis-aligned boxes [..., 3], and the sight [..., 2] that fixes left and right.

@@ -273,7 +273,7 @@ def object_vectors(scene: Scene, name: str, size: int, required: bool) -> tuple[
     """[N, size] one of the objects' vectors, and [N] which objects have it."""
     vectors, known = np.zeros((len(scene.objects), size), np.float32), np.zeros(len(scene.objects), bool)
     for row, item in enumerate(scene.objects):
-        vector = getattr(item, name)
+        vector = item.appearance_vector() if name == "appearance" else getattr(item, name)
         if vector is None and not required:
             continue
         if vector is None or len(vector) != size:

@@ -6,6 +6,7 @@ from ..relations import place_degree
 from ..scenes.boxes import heading
 from ..scenes.canonical import CanonicalScene
 from ..scenes.colors import COLORS, color_fit, opponent
+from ..scenes.pairs import seen_along
 
 OWN_SIZE = 18 + len(COLORS)
 ROOM_SIZE = 22
@@ -15,12 +16,6 @@ def _optional(values: np.ndarray) -> np.ndarray:
     """[N, K + 1] the values, then a flag for the rows that lack them. The flag's weights are a learned "absent"."""
     absent = np.isnan(values).any(axis=1, keepdims=True)
     return np.concatenate([np.where(absent, 0, values), absent], axis=1)
-
-
-def _seen(offsets: np.ndarray, view_directions: np.ndarray) -> np.ndarray:
-    """[N, 2] offsets as right and ahead."""
-    right = offsets[:, 0] * view_directions[..., 1] - offsets[:, 1] * view_directions[..., 0]
-    return np.stack([right, (offsets[:, :2] * view_directions).sum(axis=1)], axis=1)
 
 
 def own_attributes(room: CanonicalScene) -> np.ndarray:
@@ -50,7 +45,7 @@ def room_attributes(room: CanonicalScene) -> np.ndarray:
             members = np.zeros(len(room))
             members[rows] = 1
             offsets = room.centers[rows] - room.centers[rows].mean(axis=0)
-            seen, apart = _seen(offsets, room.group_view_direction(members)), np.linalg.norm(offsets, axis=1)
+            seen, apart = seen_along(offsets, room.group_view_direction(members)), np.linalg.norm(offsets, axis=1)
             spread = np.sqrt((apart**2).mean()) + 0.05
             nearest = np.partition(np.linalg.norm(offsets[:, None] - offsets, axis=-1), 1, axis=1)[:, 1]
             ranks = np.tanh((seen[:, None, 0] - seen[:, 0]) * 10).sum(axis=1) / (len(rows) - 1)
@@ -72,7 +67,7 @@ def room_attributes(room: CanonicalScene) -> np.ndarray:
             if room.viewer_direction is not None
             else room.view_direction_from(room.viewer_position, np.zeros(2))
         )
-        from_viewer = _seen(room.centers[:, :2] - room.viewer_position, view_direction).clip(-12, 12) / 3
+        from_viewer = seen_along(room.centers[:, :2] - room.viewer_position, view_direction).clip(-12, 12) / 3
     places = [np.exp(-2 * np.sort(room.wall_gaps, axis=1)) * 2 - 1, room.view_directions]
     places += [place_degree(place, room)[:, None] * 3 - 1 for place in ("corner", "center")]
     return np.column_stack([among, *places, _optional(from_viewer)])

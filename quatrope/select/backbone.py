@@ -25,8 +25,11 @@ from .adapters import OWN_ADAPTER, OwnLora, find_base, merge_adapter, prepare_ad
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Head = TypeVar("Head", bound="QuatRoPEPreTrainedModel")
 OFFICIAL_DECODING = {"num_beams": 5, "repetition_penalty": 3.0, "max_new_tokens": 64}
-NEW_MODULES = ("igre", "object_encoder", "object_head", "id_head", "reply_adapter")
+REPLY_MODULES = ("id_head", "reply_adapter", "question_head")
+NEW_MODULES = ("igre", "object_encoder", "object_head", *REPLY_MODULES)
+BOTH_HEADS = {"AutoModelForTokenClassification": "QuatRoPEForGrounding", "AutoModelForCausalLM": "QuatRoPEForCausalLM"}
 PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
 
@@ -137,11 +140,7 @@ class QuatRoPEPreTrainedModel(SavedModel):
         model._recorded = checksums(model.state_dict())
         model._as_fetched = _backbone_part(model._recorded)
         model.processor = QuatRoPEProcessor.for_config(config, cls.generative, **hub)
-        if cls.generative:
-            # Replies are trained to end with the tokenizer's token, which the backbone's config may not name.
-            model.generation_config.eos_token_id = model.generation_config.pad_token_id = (
-                model.processor.tokenizer.eos_token_id
-            )
+        model.end_replies()
         return model.eval()
 
     @classmethod
@@ -172,17 +171,61 @@ class QuatRoPEPreTrainedModel(SavedModel):
         loaded = super().from_pretrained(base_source, **base_hub, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         for name, parameter in model.named_parameters():
-            parameter.requires_grad_(not is_backbone_weight(name))
+            parameter.requires_grad_(model.learns(name))
         if model.config.whole:
             model._as_saved_whole = None if base else model._recorded
         else:
             model._as_fetched = _backbone_part(model._recorded or {})
         if find_file(base_source, "processor_config.json", **base_hub):
             model.processor = QuatRoPEProcessor.from_pretrained(base_source, **base_hub)
+            if model.config.reply_head:
+                model.processor.settings["generative"] = cls.generative
+                model.end_replies()
         if base:
             merge_adapter(model, source, **hub)
             model.name_or_path, model.hub = str(source), hub
         return loaded
+
+    def learns(self, name: str) -> bool:
+        """Whether training changes the weight of this name: it is not the backbone's, nor another head's."""
+        return not is_backbone_weight(name) and (self.generative or name.split(".")[0] not in REPLY_MODULES)
+
+    def with_head(self, model_class: type[Head]) -> Head:
+        """The same weights under the other head, with nothing copied. The config must have `reply_head`.
+
+        Args:
+            model_class: `QuatRoPEForGrounding` or `QuatRoPEForCausalLM`.
+
+        Returns:
+            A model of that class, with a processor for it.
+
+        Example:
+            >>> selector = quatrope.QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED)
+            >>> selector.with_head(quatrope.QuatRoPEForCausalLM).model is selector.model
+            True
+        """
+        if not self.config.reply_head or self.is_base:
+            raise InputError(f"this model has no weights for a {model_class.__name__}; see reply_head in its config")
+        with torch.device("meta"):
+            other: Any = model_class(copy.deepcopy(self.config))
+        for name in ("model", "object_head", *REPLY_MODULES):
+            setattr(other, name, getattr(self, name))
+        for name in ("config", "name_or_path", "hub", "_recorded", "_as_fetched"):
+            setattr(other, name, getattr(self, name))
+        if other.generative:
+            other.lm_head.weight = self.get_input_embeddings().weight
+        if self.processor is not None:
+            settings = self.processor.settings | {"generative": other.generative}
+            other.processor = QuatRoPEProcessor(self.processor.tokenizer, settings)
+            other.end_replies()
+        other.training = self.training
+        return other
+
+    def end_replies(self) -> None:
+        """Replies are trained to end with the tokenizer's token, which the backbone's config may not name."""
+        if self.generative and self.processor is not None:
+            end = self.processor.tokenizer.eos_token_id
+            self.generation_config.eos_token_id = self.generation_config.pad_token_id = end
 
     @classmethod
     def default_dtype(cls, config: QuatRoPEConfig) -> torch.dtype:
@@ -245,7 +288,8 @@ class QuatRoPEPreTrainedModel(SavedModel):
     @property
     def new_modules(self) -> list[str]:
         """The modules that are not the backbone's, for `LoraConfig(modules_to_save=...)`."""
-        return [name for name in NEW_MODULES if any(path.split(".")[-1] == name for path, _ in self.named_modules())]
+        present = {path.split(".")[-1] for path, _ in self.named_modules()}
+        return [name for name in NEW_MODULES if name in present and self.learns(name)]
 
     # LoRA
 
@@ -324,6 +368,8 @@ class QuatRoPEPreTrainedModel(SavedModel):
             raise InputError("the model is inside a PeftModel: save that, or call its merge_and_unload first")
         self.note_unrecorded_training(weights)
         self.config.lora = self.config.lora if adapters else None
+        if self.config.reply_head and not self.is_base:
+            self.auto_classes = self.auto_classes | BOTH_HEADS
         self.config.whole = whole or checksums(_backbone_part(weights)) != self._as_fetched
         if not self.config.whole:
             weights = {name: tensor for name, tensor in weights.items() if not is_backbone_weight(name)}

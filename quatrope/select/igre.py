@@ -24,6 +24,8 @@ from .rotation import head_size, rotary_size, rotate
 BOX_SIZE = 9  # 1, centre, half size, view direction
 BOX_READINGS = 12
 MENTION_RANK = 64
+CUE_RANK = 128
+CUE_READINGS = 4  # the words before a name, the name, the words after it, and the whole sentence
 OUTPUT_SCALE = 4
 
 
@@ -37,6 +39,8 @@ class ObjectTokens:
         rotation: see `rotation.joined`.
         boxes: [M, BOX_SIZE].
         mentions: [B, N, T] how much each token names each object's label.
+        cues: [M, 1 + mentions, CUE_RANK] embedded, the token's own first.
+        cue_words: [B, 1 + mentions, CUE_READINGS, T] the weights that pool the words which gate each.
     """
 
     places: Tensor
@@ -44,6 +48,8 @@ class ObjectTokens:
     rotation: Tensor | None
     boxes: Tensor | None
     mentions: Tensor | None
+    cues: Tensor | None = None
+    cue_words: Tensor | None = None
 
 
 @dataclass
@@ -91,11 +97,32 @@ def zero_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
     return linear
 
 
+class CueGate(nn.Module):
+    """Gate each object's relation cues by its own state, and by the words around the name that they are about."""
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.words = nn.Linear(hidden, 2 * CUE_RANK)
+        self.own_words, self.mention_words = (nn.Linear(CUE_READINGS * 2 * CUE_RANK, CUE_RANK) for _ in range(2))
+        self.state = nn.Linear(hidden, 2 * CUE_RANK, bias=False)
+
+    def forward(self, words: Tensor, state: Tensor, tokens: ObjectTokens, length: int) -> Tensor:
+        """[M, 2 * CUE_RANK] from the text's states `words` [B, P, hidden], in a batch of `length` tokens a row."""
+        assert tokens.cues is not None and tokens.cue_words is not None
+        features = F.gelu(3 * self.words(words) - 1)  # sparse, so that a sum over words keeps each one
+        pooling = tokens.cue_words.to(features.dtype)
+        pooled = (pooling.flatten(1, 2) @ features).reshape(*pooling.shape[:2], -1)
+        rows, (own, mentioned) = tokens.places // length, (4 * self.state(state)).chunk(2, dim=-1)
+        own = tokens.cues[:, 0] * (own + self.own_words(pooled[:, 0])[rows])
+        mentioned = tokens.cues[:, 1:] * (mentioned[:, None] + self.mention_words(pooled[:, 1:])[rows])
+        return torch.cat([own, mentioned.sum(dim=1)], dim=-1)
+
+
 class IGRE(nn.Module):
     """One layer's extra attention dimensions. The query and output projections start at zero, so as an identity.
 
     Args:
-        config: the model's config, which chooses the position encoding, the room cues and the mention links.
+        config: the model's config, which chooses the position encoding, the cues and the mention links.
 
     Example:
         >>> IGRE(quatrope.QuatRoPEConfig(num_waves=12)).size
@@ -121,8 +148,10 @@ class IGRE(nn.Module):
             self.value = nn.Parameter(torch.randn(self.key_heads, self.size))
         if config.mention_links:
             self.mention = nn.Linear(hidden, MENTION_RANK, bias=False)
+        if config.relation_cues:
+            self.cue_gate = CueGate(hidden)
         readings = self.heads * (self.size * self.learned + BOX_READINGS * config.room_cues)
-        readings += MENTION_RANK * config.mention_links
+        readings += MENTION_RANK * config.mention_links + 2 * CUE_RANK * config.relation_cues
         self.output = zero_linear(readings, hidden) if readings else None
 
     def forward(self, hidden_states: Tensor, tokens: ObjectTokens) -> _Extension:
@@ -144,8 +173,11 @@ class IGRE(nn.Module):
             values.append(tokens.boxes[:, None].expand(-1, self.key_heads, -1))
         if tokens.mentions is not None:
             words = F.layer_norm(hidden_states[:, : tokens.mentions.shape[-1]], hidden_states.shape[-1:])
-            words = self.mention(words)
-            mentioned = _at(tokens.mentions.to(words.dtype) @ words, tokens.objects)
+            linked = self.mention(words)
+            mentioned = _at(tokens.mentions.to(linked.dtype) @ linked, tokens.objects)
+            if tokens.cues is not None:
+                gated = self.cue_gate(words, state, tokens, hidden_states.shape[1])
+                mentioned = torch.cat([mentioned, gated.to(mentioned.dtype)], dim=-1)
         value = torch.cat(values, dim=-1) if values else None
         return _Extension(tokens, query, key, value, state.dtype, mentioned, self.encoding == "trans_additive")
 

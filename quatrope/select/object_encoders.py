@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from ..configuration import QuatRoPEConfig
 from ..utils.errors import InputError
 from .attributes import OWN_SIZE, ROOM_SIZE
+from .cues import CUE_SIZE, STANDING_SIZE
+from .igre import CUE_RANK
 from .roles import Role
 
 
@@ -23,7 +25,10 @@ class ObjectInputs:
     view_directions: Tensor | None = None
     attributes: Tensor | None = None
     name_ids: Tensor | None = None
+    name_weights: Tensor | None = None
     mentions: Tensor | None = None
+    cues: Tensor | None = None
+    cue_words: Tensor | None = None
     features: Tensor | None = None
     features_mask: Tensor | None = None
     image_features: Tensor | None = None
@@ -40,6 +45,18 @@ def _projector(inputs: int, hidden: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, hidden))
 
 
+class _CueProjection(nn.Module):
+    """A linear map, which keeps a cue's sign and scale, plus a small MLP."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.linear, self.mlp = nn.Linear(inputs, CUE_RANK), _projector(inputs, CUE_RANK)
+
+    def forward(self, cues: Tensor) -> Tensor:
+        cues = cues.to(self.linear.weight.dtype)
+        return self.linear(cues) + self.mlp(cues)
+
+
 class ObjectEncoder(nn.Module):
     """One token an object: the mean embedding of its label, plus its attributes, plus its features.
 
@@ -51,22 +68,35 @@ class ObjectEncoder(nn.Module):
         super().__init__()
         hidden = config.backbone_config.hidden_size
         self.room_cues, self.raw = config.room_cues, config.position_encoding == "raw"
-        inputs = OWN_SIZE + ROOM_SIZE * self.room_cues + 3 * self.raw + 2 * config.mention_links
+        self.relation_cues = config.relation_cues
+        self.attribute_size = OWN_SIZE + ROOM_SIZE * self.room_cues + STANDING_SIZE * self.relation_cues
+        inputs = self.attribute_size + 3 * self.raw + 2 * config.mention_links
         self.attributes = nn.Sequential(nn.Linear(inputs, 256), nn.GELU(), nn.Linear(256, hidden, bias=False))
         self.attributes[2].weight.data.mul_(0.3)  # type: ignore[operator]
         self.no_label = nn.Parameter(torch.zeros(hidden))
         self.features = _projector(config.feature_size, hidden) if config.feature_size else None
         if config.feature_size:
             self.no_features = nn.Parameter(torch.zeros(hidden))
+        if self.relation_cues:
+            self.own_cues, self.mention_cues = _CueProjection(self.attribute_size), _CueProjection(CUE_SIZE)
+
+    def embed_cues(self, objects: ObjectInputs, rows: Tensor, index: Tensor) -> Tensor:
+        """[M, 1 + mentions, CUE_RANK] each token's own attributes, and then its cues for each mention."""
+        cues = objects.take("cues", rows, index)
+        own = self.own_cues(objects.take("attributes", rows, index))
+        return torch.cat([own[:, None], self.mention_cues(cues) * cues.any(dim=-1, keepdim=True)], dim=1)
 
     def forward(self, embed: nn.Module, objects: ObjectInputs, rows: Tensor, index: Tensor, roles: Tensor) -> Tensor:
         """[M, hidden] for M tokens, each with its row of the batch, its object and its role. `embed` embeds words."""
         name_ids = objects.take("name_ids", rows, index)
         words = (name_ids >= 0)[..., None]
-        label = (embed(name_ids.clamp(min=0)) * words).sum(dim=1) / words.sum(dim=1).clamp(min=1)
+        shares = words / words.sum(dim=1, keepdim=True).clamp(min=1)
+        if self.relation_cues:
+            shares = objects.take("name_weights", rows, index)[..., None]
+        label = (embed(name_ids.clamp(min=0)) * shares.to(self.no_label.dtype)).sum(dim=1)
         label = torch.where(words.any(dim=1), label, self.no_label)
 
-        numbers = [objects.take("attributes", rows, index)[:, : OWN_SIZE + ROOM_SIZE * self.room_cues]]
+        numbers = [objects.take("attributes", rows, index)[:, : self.attribute_size]]
         if self.raw:
             numbers.append(objects.centers[rows, index] / 2)
         if objects.mentions is not None:

@@ -17,7 +17,7 @@ from ..scenes.canonical import CanonicalScene
 from ..scenes.catalog import STRUCTURE, catalog
 from ..verify.denoiser import FRAGMENT, MOST_OBJECTS, LabelDenoiser
 from .examples import askew
-from .noise import Noise, originals
+from .noise import Noise, loosened, originals
 from .parts import load_pipeline, padded, save_pipeline
 from .recipe import Recipe
 from .stream import Stream
@@ -83,6 +83,8 @@ class DenoiseTask:
         self.validation = [self._example(scene, Random(number)) for number, scene in enumerate(rooms)]
 
     def _example(self, scene: Scene, rng: Random) -> dict[str, Any]:
+        if rng.random() < self.recipe.box_noise:
+            scene = loosened(scene, rng)
         scene, denoiser = askew(_thinned(scene, rng), (), rng), self.model.denoiser
         shown = self.noise(scene, rng)
         corrupted, draw = shown is not scene, rng.random()

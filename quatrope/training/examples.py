@@ -23,6 +23,8 @@ from ..utils.errors import InputError
 
 MIN_OBJECTS = 10
 ASKEW_SHARE = 0.1
+REPLY_TOKENS = 3  # a line break, one word or id, and the end
+TOKEN_INPUTS = ("input_ids", "attention_mask", "labels", "object_index", "object_roles")
 
 
 def turned(scene: Scene, viewpoint: Viewpoint | None, angle: float) -> tuple[Scene, Viewpoint | None]:
@@ -104,24 +106,52 @@ def training_example(
         >>> int(training_example(processor, scene, query, None, None)["labels"].sum())
         1
     """
-    answer = next(iter(query.extra.get("answers") or ()), None) if processor.settings["generative"] else None
-    target_ids = query.target_ids or ()
-    query = replace(query, text=processor.question(query.text, query.extra.get("prompt"), is_description=not answer))
-    if rng is None or processor.settings["layout"] != "question_first":
-        # These layouts have an embedding for each id, which would otherwise learn where in a file a class tends to be.
-        order = None if rng is None else np.array(rng.sample(range(len(scene.objects)), len(scene.objects)))
-        room = CanonicalScene(scene, query.viewpoint)
-        return processor.encode(room, query.text, target_ids, query.anchor_ids, answer, order)
+    is_augmented = processor.settings["layout"] == "question_first"
+    room = augmented(scene, query.viewpoint, rng) if rng and is_augmented else CanonicalScene(scene, query.viewpoint)
+    return room_example(processor, room, query, rng, max_tokens)
 
+
+def augmented(scene: Scene, viewpoint: Viewpoint | None, rng: Random) -> CanonicalScene:
+    """The room turned, mostly by quarters, and now and then without its optional inputs."""
     angle = rng.uniform(0, math.tau) if rng.random() < 0.08 else rng.randrange(4) * math.pi / 2
-    room = CanonicalScene(*turned(roughened(scene, rng), query.viewpoint, angle), settled=False)
+    return CanonicalScene(*turned(roughened(scene, rng), viewpoint, angle), settled=False)
+
+
+def room_example(
+    processor: QuatRoPEProcessor,
+    room: CanonicalScene,
+    query: Query,
+    rng: Random | None,
+    max_tokens: int | None,
+    with_reply: bool = True,
+) -> Encoded:
+    """`training_example` in a room that is shown as it is. Without a reply, only the selector's head learns from it."""
+    scene, is_generative = room.scene, processor.settings["generative"]
+    answer = next(iter(query.extra.get("answers") or ()), None) if is_generative else None
+    text = processor.question(query.text, query.extra.get("prompt"), is_description=not answer)
+    probs = {scene.row(each): prob for each, prob in query.extra.get("target_probs", {}).items() if each in scene}
     keep = None
-    if max_tokens is not None:
-        needed = [scene.row(each) for each in needed_ids(query)]
-        needed += map(int, ID_TOKEN.findall(answer or ""))
-        count = max(MIN_OBJECTS, max_tokens - len(processor.tokenizer.tokenize(" " + query.text.lower())) - 1)
-        keep = rows_to_keep(room, query.text, needed, count, rng)
-    return processor.encode(room, query.text, target_ids, query.anchor_ids, answer, keep)
+    if rng is not None and processor.settings["layout"] != "question_first":
+        # These layouts have an embedding for each id, which would otherwise learn where in a file a class tends to be.
+        keep = np.array(rng.sample(range(len(room)), len(room)))
+    elif rng is not None and max_tokens is not None:
+        needed = [scene.row(each) for each in needed_ids(query) if each in scene]
+        needed += [*map(int, ID_TOKEN.findall(answer or "")), *probs]
+        words = (
+            len(processor.tokenizer.tokenize(" " + text.lower())) + 1 + REPLY_TOKENS * (is_generative and with_reply)
+        )
+        keep = rows_to_keep(room, text, needed, max(MIN_OBJECTS, max_tokens - words), rng)
+    anchor_ids = [each for each in query.anchor_ids if each in scene]
+    example = processor.encode(room, text, query.target_ids or (), anchor_ids, answer, keep)
+
+    name = "target_labels" if is_generative else "labels"
+    if name in example:
+        soft = np.array([probs.get(row, 0) for row in (range(len(room)) if keep is None else keep)])
+        example[name] = (soft / soft.sum() if probs else example[name]).astype(np.float32)
+    if is_generative and not with_reply:
+        length = np.flatnonzero(example["object_index"] >= 0)[-1] + 1
+        example |= {name: example[name][:length] for name in TOKEN_INPUTS}
+    return example
 
 
 @dataclass

@@ -6,30 +6,37 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..hub_datasets.synthetic import generate
 from ..hub_datasets.synthetic.questions import captions, groundings, questions
+from ..hub_datasets.synthetic.teacher import taught
 from ..language.parser import Parser, default_parser
 from ..metrics.evaluation import Row
 from ..modeling_gverifier import GVerifierModel
 from ..modeling_quatrope import QuatRoPEForCausalLM, QuatRoPEForGrounding
 from ..pipelines import own_part
 from ..processing import IGNORED, Encoded
+from ..scenes import Query, Scene
 from ..scenes.canonical import CanonicalScene
 from ..select.backbone import is_backbone_weight
 from ..select.igre import keep_igre
 from ..utils.errors import InputError
+from ..utils.hardware import best_device
 from ..utils.hub import BUNDLED
 from .calibration import calibrate_for
-from .examples import needed_ids, training_example
-from .noise import Noise
+from .examples import augmented, room_example
+from .noise import Noise, loosened
 from .recipe import Recipe
-from .rewording import LONE_SHARE, UNNAMED_SHARE, by_place_alone, twins_of, with_anchors, without_rows
+from .rewording import LONE_SHARE, UNNAMED_SHARE, by_place_alone, mirrored, twins_of, with_anchors, without_rows
 from .stream import Stream
 
 SENTENCES_A_ROOM = 4
+SCORED_SHARE = 0.25  # of the rooms with label noise, those that have `label_scores`
+REPLIED_SHARE = 0.1  # of the descriptions, those that a model with both heads also answers in words
+CROWDED_SHARE = 0.04  # of the examples, those with twice `max_tokens`, as a whole room has many objects
 
 
 class SelectTask:
@@ -45,14 +52,20 @@ class SelectTask:
 
     def __init__(self, recipe: Recipe, rows: list[Row], held_out: list[Row], frozen_dtype: torch.dtype) -> None:
         self.recipe = recipe
-        self.model = self._model(frozen_dtype)
+        self.saved = self._model(frozen_dtype)
+        # Weights that serve both heads are trained under both, so that neither drifts.
+        self.model = self.saved.with_head(QuatRoPEForCausalLM) if self.saved.config.reply_head else self.saved
+        for name, parameter in self.model.named_parameters():
+            parameter.requires_grad_(self.model.learns(name))
         self.processor = self.model.processor
         self.scenes = list({scene.scene_id: scene for scene, _ in rows}.values())
-        self.noise = Noise(recipe.label_noise, self.scenes)
-        self.stream = Stream(recipe, rows, self.generate, per_room=SENTENCES_A_ROOM)
+        self.noise = Noise(recipe.label_noise, self.scenes, SCORED_SHARE * self.model.config.relation_cues)
+        self.per_room = SENTENCES_A_ROOM * (2 if recipe.written else 1)
+        self.stream: Stream[Any] = Stream(recipe, rows, self.generate, self.per_room)
         self.held_out = held_out
         self.validation = [
-            training_example(self.processor, *row, None, None) for row in self.stream.validation(held_out)
+            room_example(self.processor, CanonicalScene(scene, query.viewpoint), query, None, None)
+            for scene, query, *_ in self.stream.validation(held_out)
         ]
 
     def _model(self, frozen_dtype: torch.dtype) -> Any:
@@ -74,6 +87,8 @@ class SelectTask:
         for parameter in model.parameters():
             if not parameter.requires_grad:
                 parameter.data = parameter.data.to(frozen_dtype)
+        if recipe.max_tokens and best_device().type == "cpu":  # on short prompts, its fused kernel is the slower
+            model.set_attn_implementation("eager")
         if recipe.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
         return model
@@ -83,31 +98,65 @@ class SelectTask:
         source = None if self.recipe.model == "bundled" else self.recipe.model
         return own_part(Parser.from_pretrained, source, "parser") or default_parser()
 
-    def generate(self, seed: str) -> list[Row]:
-        relations, rng = self.recipe.relations_for(seed), Random(seed)
+    def _sentences(self, seed: str) -> list[Row]:
+        """The rows of one generated room, or generated rows about one of the user's."""
+        recipe, rng, count = self.recipe, Random(seed), self.per_room
+        kind = rng.choices(list(recipe.mix), list(recipe.mix.values()))[0] if self.model.generative else "ground"
+        if kind != "ground":
+            return (questions if kind == "question" else captions)(seed, count)
+        own = rng.choice(self.scenes) if self.scenes and rng.random() < recipe.own_rooms else None
+        if not (relations := recipe.relations_for(seed)) and rng.random() < recipe.written:
+            return taught(seed, count, own)
+        if self.model.generative and own is None:
+            return groundings(seed, count, relations)
         options: dict[str, Any] = {"unnamed": 0, "plural": 0} if relations else {}
-        if self.scenes and rng.random() < self.recipe.own_rooms:
-            options["scene"] = rng.choice(self.scenes)
-        samples = generate(seed, SENTENCES_A_ROOM, relations=relations, **options)
-        return [(sample.scene, sample.query) for sample in samples]
+        return [(each.scene, each.query) for each in generate(seed, count, relations=relations, scene=own, **options)]
+
+    def _shown(self, scene: Scene, queries: list[Query], rng: Random) -> CanonicalScene:
+        """The room as the model gets it for these queries."""
+        # A written reply names objects by their rows, so its room must stay as it is.
+        if not any(query.extra.get("answers") for query in queries):
+            needed = [each for query in queries for each in query.target_ids or ()]
+            scene = loosened(scene, rng, needed) if rng.random() < self.recipe.box_noise else scene
+            scene = self.noise(scene, rng, needed)
+            if self.model.generative:  # a detector's extra boxes come last, and may be more than there are ids for
+                scene = replace(scene, objects=scene.objects[: self.model.config.num_object_ids])
+        if self.model.config.layout != "question_first":
+            return CanonicalScene(scene, queries[0].viewpoint)
+        return augmented(scene, queries[0].viewpoint, rng)
+
+    def generate(self, seed: str) -> list[tuple[Scene, Query, CanonicalScene]]:
+        """A room's sentences share the way that it is shown, which is the dearer part of an example."""
+        rows = self._sentences(seed)
+        room = rows and self._shown(rows[0][0], [query for _, query in rows], Random(f"shown {seed}"))
+        return [(*row, room) for row in rows]  # type: ignore[misc]
+
+    def _reworded(self, scene: Scene, query: Query, rng: Random) -> Row:
+        """One of the user's rows with its anchors, and now and then mirrored, or without twins or a name."""
+        room, parse = CanonicalScene(scene, query.viewpoint), self.parser(query.text)
+        query = with_anchors(room, query, parse)
+        if rng.random() >= LONE_SHARE:
+            is_mirrored = self.model.config.layout == "question_first" and rng.random() < 0.5
+            return (is_mirrored and mirrored(scene, query, parse)) or (scene, query)
+        unnamed = rng.random() < UNNAMED_SHARE and by_place_alone(room, query, parse, rng)
+        return without_rows(scene, twins_of(room, query, parse)), unnamed or query
 
     def example(self, index: int) -> Encoded:
         rng = Random(f"{self.recipe.seed} {index}")
-        scene, query = self.stream[index]
-        if self.recipe.parse_queries and self.stream.is_given(index) and not query.extra.get("answers"):
-            room, parse = CanonicalScene(scene, query.viewpoint), self.parser(query.text)
-            query = with_anchors(room, query, parse)
-            if rng.random() < LONE_SHARE:
-                scene = without_rows(scene, twins_of(room, query, parse))
-                if rng.random() < UNNAMED_SHARE:
-                    query = by_place_alone(room, query, parse, rng) or query
-        # A reply names objects by their rows, so a generative model's rooms must stay whole.
-        needed = [item.id for item in scene.objects] if self.model.generative else needed_ids(query)
-        shown = self.noise(scene, rng, needed)
-        if self.model.generative and shown is not scene:
-            # A detector's extra boxes come last, and may be more than there are ids for.
-            shown = replace(shown, objects=shown.objects[: max(len(needed), self.model.config.num_object_ids)])
-        return training_example(self.processor, shown, query, rng, self.recipe.max_tokens)
+        if self.stream.is_given(index):
+            scene, query = self.stream[index]
+            if self.recipe.parse_queries and not query.extra.get("answers"):
+                scene, query = self._reworded(scene, query, rng)
+            room = self._shown(scene, [query], rng)
+        else:
+            _, query, room = self.stream[index]
+        with_reply = not self.model.config.reply_head or "answers" in query.extra or rng.random() < REPLIED_SHARE
+        max_tokens = self.recipe.max_tokens and self.recipe.max_tokens * (2 if rng.random() < CROWDED_SHARE else 1)
+        example = room_example(self.processor, room, query, rng, max_tokens, with_reply)
+        if kinds := self.model.config.question_kinds:
+            kind = query.extra.get("question_kind")
+            example["question_labels"] = np.array([kinds.index(kind) if kind in kinds else IGNORED])
+        return example
 
     def length(self, example: Encoded) -> int:
         return len(example["input_ids"])
@@ -116,19 +165,26 @@ class SelectTask:
         return dict(self.processor.pad(examples))
 
     def correct(self, batch: dict[str, Tensor], output: Any) -> Tensor:
-        return batch["labels"].gather(1, output.logits.argmax(dim=1, keepdim=True))[:, 0]
+        """Whether the first object is a target or, for a generative model, every token of the reply is right."""
+        if not self.model.generative:
+            return batch["labels"].gather(1, output.logits.argmax(dim=1, keepdim=True))[:, 0] > 0.5
+        labels = batch["labels"][:, 1:]
+        guesses = labels.masked_scatter(labels != IGNORED, output.logits.argmax(dim=-1))
+        return (guesses == labels).all(dim=1)
 
     def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
         if self.recipe.half:
             weights = {name: tensor if is_backbone_weight(name) else tensor.half() for name, tensor in weights.items()}
-        self.model.record_training(self.recipe.sources, weights)
-        self.model.save_pretrained(folder, state_dict=weights)
+        if not self.saved.generative:
+            weights.pop("lm_head.weight", None)
+        self.saved.record_training(self.recipe.sources, weights)
+        self.saved.save_pretrained(folder, state_dict=weights)
         if self.recipe.model not in (None, "bundled"):
             if verifier := own_part(GVerifierModel.from_pretrained, self.recipe.model, "verifier"):
                 verifier.save_pretrained(folder / "verifier")
             if parser := own_part(Parser.from_pretrained, self.recipe.model, "parser"):
                 parser.model.save_pretrained(folder / "parser")
-        if not self.model.generative:
+        if not self.saved.generative:
             calibrate_for(self.recipe, folder, self.held_out)
 
 
@@ -136,15 +192,3 @@ class GenerateTask(SelectTask):
     """Trains the generative model on grounding, questions and captions. It takes the arguments of `SelectTask`."""
 
     model_class = QuatRoPEForCausalLM
-
-    def generate(self, seed: str) -> list[Row]:
-        kind = Random(seed).choices(list(self.recipe.mix), list(self.recipe.mix.values()))[0]
-        if kind == "ground":
-            return groundings(seed, SENTENCES_A_ROOM, self.recipe.relations_for(seed))
-        return (questions if kind == "question" else captions)(seed, SENTENCES_A_ROOM)
-
-    def correct(self, batch: dict[str, Tensor], output: Any) -> Tensor:
-        """Whether every token of a reply is right."""
-        labels = batch["labels"][:, 1:]
-        guesses = labels.masked_scatter(labels != IGNORED, output.logits.argmax(dim=-1))
-        return (guesses == labels).all(dim=1)

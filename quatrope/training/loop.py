@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType
+from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy
 from tqdm.auto import tqdm
@@ -16,6 +17,8 @@ from ..utils.hardware import best_device, fast_dtype
 from .checkpoints import Checkpoints, whole_weights
 from .optimizers import make_optimizer
 from .recipe import Recipe
+
+MOST_PADDING = 120  # tokens
 
 
 class Task(Protocol):
@@ -92,6 +95,19 @@ def make_accelerator(recipe: Recipe) -> Accelerator:
 
 def _chunks(items: list[Any], size: int) -> list[list[Any]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _even_chunks(task: Task, examples: list[Any], size: int, accelerator: Accelerator) -> list[list[Any]]:
+    """Micro-batches by length. One ends early where padding would cost more than another pass."""
+    chunks: list[list[Any]] = []
+    # The processes of a sharded model must all take the same number of passes.
+    is_free = accelerator.distributed_type != DistributedType.FSDP
+    for example in sorted(examples, key=task.length):
+        padding = sum(task.length(example) - task.length(each) for each in chunks[-1]) if chunks else 0
+        if not chunks or len(chunks[-1]) == size or (is_free and padding > MOST_PADDING):
+            chunks.append([])
+        chunks[-1].append(example)
+    return chunks
 
 
 def _batch(task: Task, examples: list[Any], accelerator: Accelerator) -> dict[str, Tensor]:
@@ -177,16 +193,16 @@ def train(
 
     for step in progress:
         first = step * recipe.batch_size + accelerator.process_index * share
-        chunks = _chunks(
-            sorted(map(task.example, range(first, first + share)), key=task.length), recipe.micro_batch_size
-        )
+        examples = [task.example(index) for index in range(first, first + share)]
+        chunks = _even_chunks(task, examples, recipe.micro_batch_size, accelerator)
         # After the examples, since the first of them may load a parser, which draws random numbers.
         torch.manual_seed(zlib.crc32(f"{recipe.seed} {step} {accelerator.process_index}".encode()))
         loss = torch.zeros((), device=accelerator.device)
         for chunk in chunks:
             with contextlib.nullcontext() if chunk is chunks[-1] else accelerator.no_sync(model):
                 batch = _batch(task, chunk, accelerator)
-                with accelerator.autocast():
+                # peft would copy each input to fp32, for autocast to copy it back.
+                with accelerator.autocast(), disable_input_dtype_casting(task.model, accelerator.bf16):
                     part = model(**batch).loss.float() * len(chunk) / share
                 accelerator.backward(part)
             loss += part.detach()

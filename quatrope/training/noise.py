@@ -1,8 +1,9 @@
 """Rooms as a classifier or a detector would report them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from random import Random
 from typing import Any
 
@@ -14,11 +15,11 @@ from ..language.names import ALIKE, catalog_match
 from ..scenes import Scene
 from ..scenes.boxes import iou, sorted_sides
 from ..scenes.canonical import CanonicalScene
-from ..scenes.catalog import STRUCTURE, normalize
+from ..scenes.catalog import STRUCTURE, catalog, kind_of, normalize, plural
 from ..scenes.scene import ObjectId, SceneObject
 
 POOL_ROOMS = 500
-DETECTED_SHARE = 0.4
+DETECTED_SHARE, UNLABELLED_SHARE = 0.4, 0.05
 SENSES = np.array([1, 1, 1, 1, 0.7])
 
 
@@ -48,14 +49,74 @@ def originals(shown: Scene, scene: Scene) -> list[int | None]:
     ]
 
 
+def _in_two(item: SceneObject, rng: Random) -> list[SceneObject]:
+    """A wall as two lengths of it."""
+    axis, share, parts = int(item.size[1] > item.size[0]), rng.uniform(0.2, 0.8), []
+    for name, length, side in ((item.id, share, -1), (f"{item.id}, rest", 1 - share, 1)):
+        center, size = list(item.center), list(item.size)
+        center[axis] += side * (1 - length) * size[axis] / 2
+        size[axis] *= length
+        parts.append(replace(item, id=name, center=center, size=size))
+    return parts
+
+
+@cache
+def _narrower(label: str) -> list[str]:
+    return [each.label for each in catalog().values() if label and each.parent == normalize(label)]
+
+
+def _relabelled(label: str, rng: Random) -> str:
+    """Another fair label: a wider kind, a narrower one, or the plural."""
+    kind = kind_of(normalize(label))
+    wider = [kind.parent] * 2 if kind and kind.parent in catalog() else []
+    return rng.choice([*wider, *_narrower(label)[:2], plural(label)])
+
+
+def loosened(scene: Scene, rng: Random, needed: Iterable[ObjectId] = ()) -> Scene:
+    """The room as an annotator might box it, in which what a speaker truly said holds only roughly.
+
+    Boxes are drawn anew or take in a neighbour, labels vary, walls come in lengths, and some things have no box.
+    """
+    needed, objects = set(needed), []
+    spread, missed, relabelled = rng.uniform(0.02, 0.16), rng.uniform(0, 0.16), rng.uniform(0, 0.12)
+    narrower = {
+        label: rng.choice(kinds)
+        for label in dict.fromkeys(item.label or "" for item in scene.objects)
+        if rng.random() < 0.15 and (kinds := [each for each in _narrower(label) if each.endswith(f" {label}")])
+    }
+    for item in scene.objects:
+        if item.id not in needed and rng.random() < missed:
+            continue
+        if item.label in STRUCTURE:
+            objects += (
+                _in_two(item, rng) if item.label == "wall" and item.yaw is None and rng.random() < 0.5 else [item]
+            )
+            continue
+        changes = _redrawn(item, spread * (3 if rng.random() < 0.12 else 1), rng)
+        if rng.random() < 0.06:
+            axis, extra = rng.randrange(2), rng.uniform(0.3, 1.2) * max(item.size[:2])
+            changes["center"][axis] += rng.choice((-0.5, 0.5)) * extra
+            changes["size"][axis] += extra
+        if item.label in narrower and rng.random() < 0.75:
+            changes["label"] = narrower[item.label]
+        elif item.label and rng.random() < relabelled:
+            changes["label"] = _relabelled(item.label, rng)
+        if item.color and rng.random() < 0.2:  # a thing of two colours
+            other, share = rng.choice(scene.objects).color or item.color, rng.uniform(0, 0.5)
+            changes["color"] = (np.multiply(item.color, 1 - share) + np.multiply(other, share)).round().tolist()
+        objects.append(replace(item, **changes))
+    return replace(scene, objects=objects or scene.objects)
+
+
 class Noise:
     """Spoils a share of rooms. A wrong label is that of a look-alike in `scenes`, or in generated rooms.
 
-    So rare kinds are mistaken for common ones more often than the other way round, as by a trained classifier.
+    So rare kinds are mistaken for common ones more often than the other way round, as by a trained classifier. Of the
+    spoiled rooms, the share `scored` has a `score` and calibrated `label_scores`, and then a few have no labels at all.
     """
 
-    def __init__(self, share: float, scenes: Iterable[Scene] = ()) -> None:
-        self.share = share
+    def __init__(self, share: float, scenes: Iterable[Scene] = (), scored: float = 0.0) -> None:
+        self.share, self.scored = share, scored
         rooms = list(scenes)[:POOL_ROOMS] if share else []
         if share and len(rooms) < 20:
             rooms += [generate_room(Random(f"noise {seed}"), "noise")[0] for seed in range(100)]
@@ -80,7 +141,12 @@ class Noise:
         if rng.random() >= self.share:
             return scene
         room, detected = CanonicalScene(scene), rng.random() < DETECTED_SHARE
-        objects = list(self._detected(room, set(needed), rng) if detected else self._classified(room, rng))
+        if self.scored and rng.random() < self.scored:
+            objects = list(self._named(room, rng))
+        elif self.scored and rng.random() < UNLABELLED_SHARE:
+            objects = [replace(item, label=None) for item in scene.objects]
+        else:
+            objects = list(self._detected(room, set(needed), rng) if detected else self._classified(room, rng))
         unknown: dict[str, Any] = {
             name: None for name, chance in (("facing", 0.85), ("color", 0.75 * detected)) if rng.random() < chance
         }
@@ -92,6 +158,28 @@ class Noise:
         shapes = _shapes(room.own_sizes, room.bottoms)
         for item, label, shape in zip(room.scene.objects, room.labels, shapes, strict=True):
             yield replace(item, label=self._guess(label, shape, senses, rng)) if rng.random() < guessed else item
+
+    def _name_scores(self, true: str | None, shape: np.ndarray, doubt: float, rng: Random) -> dict[str, float]:
+        """Several names, each of which is the true one as often as its probability says."""
+        probs = np.random.default_rng(rng.getrandbits(32)).dirichlet([doubt] * 3) * 0.9
+        right, scores = rng.choices(range(4), [*probs, 0.1])[0], defaultdict[str, float](float)
+        for place, prob in enumerate(probs.tolist()):
+            scores[
+                (true if place == right else self._guess(normalize(true or ""), shape, SENSES, rng)) or "object"
+            ] += prob
+        return dict(scores)
+
+    def _named(self, room: CanonicalScene, rng: Random) -> Iterator[SceneObject]:
+        """A proposer and a namer give each box a score and names, and give parts of things too."""
+        doubt, broken, parts = rng.uniform(0.15, 0.8), rng.uniform(0, 0.6), []
+        for item, shape in zip(room.scene.objects, _shapes(room.own_sizes, room.bottoms), strict=True):
+            box, scores = _redrawn(item, rng.choice((0, 0.12)), rng), self._name_scores(item.label, shape, doubt, rng)
+            yield replace(item, label=None, label_scores=scores, score=rng.betavariate(3, 1.5), **box)
+            if rng.random() < broken:
+                box, scores = _redrawn(item, rng.choice((0.4, 0.7)), rng), self._name_scores(item.label, shape, 2, rng)
+                own = {"id": f"{item.id}, part", "label": None, "score": rng.betavariate(1.2, 3)}
+                parts.append(replace(item, label_scores=scores, **own, **box))
+        yield from parts
 
     def _detected(self, room: CanonicalScene, needed: set[ObjectId], rng: Random) -> Iterator[SceneObject]:
         """A detector reports no walls, misses some things, and reports others again: under other names, or in part."""

@@ -71,11 +71,13 @@ class Recipe(BaseModel):
     skip_missing: bool = False
     generated: float = Field(0.0, ge=0, le=1)
     own_rooms: float = Field(0.0, ge=0, le=1)
+    written: float = Field(0.0, ge=0, le=1)
     relations: list[str] | None = None
     relations_share: float = Field(1.0, gt=0, le=1)
     mix: dict[Literal["ground", "question", "caption"], float] = {"ground": 0.6, "question": 0.35, "caption": 0.05}
     max_tokens: int | None = Field(None, gt=0)
     label_noise: float = Field(0.0, ge=0, le=1)
+    box_noise: float = Field(0.0, ge=0, le=1)
 
     sentences: int | None = Field(None, gt=0)
     steps: int | None = Field(None, gt=0)

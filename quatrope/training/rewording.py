@@ -1,5 +1,7 @@
-"""What a parse adds to a user's training row: its anchor, and the same row without its target's twins or name."""
+"""What a parse adds to a user's training row: its anchor, and the same row mirrored, or without twins or a name."""
 
+import math
+import re
 from dataclasses import replace
 from random import Random
 
@@ -20,6 +22,7 @@ SURE = 0.5
 LONE_SHARE, UNNAMED_SHARE = 0.2, 0.6
 # Front and back are the anchor's own: a sofa with a radiator in front of it need not be behind the radiator.
 TURNABLE, TURNED_SHARE = set(INVERSE) - {"front_of", "behind"}, 0.6
+_SIDE = re.compile(r"(?<![a-z])(?:left|right)", re.IGNORECASE)
 OPENINGS = f"(the {UNNAMED_NOUNS}|the {UNNAMED_NOUNS} is|the {UNNAMED_NOUNS} that is|find the {UNNAMED_NOUNS}|it is)"
 
 
@@ -55,6 +58,30 @@ def twins_of(room: CanonicalScene, query: Query, parse: Parse) -> set[int]:
 
 def without_rows(scene: Scene, rows: set[int]) -> Scene:
     return replace(scene, objects=[item for row, item in enumerate(scene.objects) if row not in rows])
+
+
+def mirrored(scene: Scene, query: Query, parse: Parse) -> tuple[Scene, Query] | None:
+    """The room's mirror image, with left and right swapped in the sentence; None if a "right" may be no side."""
+    entities = [
+        each
+        for root in (parse.target, *(a for view in parse.views for a in view.anchors))
+        if root
+        for each in root.walk()
+    ]
+    relations = [*parse.views, *(relation for each in entities for relation in each.relations)]
+    sided = " ".join(each.text for each in relations if _SIDE.search(each.type))
+    if query.viewpoint or "clock" in query.text.lower() or len(_SIDE.findall(query.text)) != len(_SIDE.findall(sided)):
+        return None
+    objects = [
+        replace(
+            item,
+            center=(-item.center[0], *item.center[1:]),
+            **{name: math.pi - angle for name in ("yaw", "facing") if (angle := getattr(item, name)) is not None},
+        )
+        for item in scene.objects
+    ]
+    text = _SIDE.sub(lambda side: "right" if side[0].lower() == "left" else "left", query.text)
+    return replace(scene, objects=objects, cloud=None), replace(query, text=text)
 
 
 def _spoken(relation: Relation, nested: bool = True) -> str:

@@ -35,6 +35,7 @@ class ConstraintScorer(Context):
     Args:
         views: what the sentence says of where the speaker stands.
         anchor_scores: [N] from 0 to 1, a selector's belief in each object as an anchor.
+        anchor_priors: the same from our own selector, which only weighs the objects that an anchor's name fits.
         previous: the rows of the last answer.
     """
 
@@ -47,9 +48,10 @@ class ConstraintScorer(Context):
         anchor_scores: np.ndarray | None = None,
         posterior: LabelPosterior | None = None,
         previous: Sequence[int] = (),
+        anchor_priors: np.ndarray | None = None,
     ) -> None:
         super().__init__(room, relation_scorer, weights, Names(room, weights, posterior))
-        self.views, self.anchor_scores = views, anchor_scores
+        self.views, self.anchor_scores, self.anchor_priors = views, anchor_scores, anchor_priors
         self.previous = np.isin(np.arange(len(room)), previous).astype(float)
         # By an anchor's `id`: the rows that were checked for it, and what was found.
         self.scored: dict[int, tuple[np.ndarray, list[ConstraintScore]]] = {}
@@ -62,14 +64,19 @@ class ConstraintScorer(Context):
         if known and self.room.viewer_position is None:
             self.view_direction, self.pose = stated_pose(self.room, known, subject, self.weights)
 
-    def resolve(self, entity: Entity, scores: np.ndarray | None = None) -> np.ndarray | None:
-        """[N] how well each object fits an anchor's whole phrase, the best being 1; None if there is none."""
+    def resolve(self, entity: Entity, top: bool = False) -> np.ndarray | None:
+        """[N] how well each object fits an anchor's whole phrase, the best being 1; None if there is none.
+
+        A selector's scores count for an anchor at the `top`, which is the target's own.
+        """
         if entity.name == SPEAKER or (entity.name in (PREVIOUS, *PRONOUNS) and not entity.relations):
             return self.previous if entity.name != SPEAKER and self.previous.any() else None
         if id(entity) not in self._resolved:
             weights = self.names.name_scores(entity.said, entity.plural)
-            if scores is not None:
+            if top and (scores := self.anchor_scores) is not None:
                 weights = scores if weights is None else scores * (weights + self.weights.anchor_name_floor)
+            elif top and self.anchor_priors is not None and weights is not None and not entity.plural:
+                weights = weights * (self.anchor_priors + self.weights.anchor_floor) ** self.weights.anchor_power
             if weights is not None:
                 rows = rows_above(weights, self.weights.least_anchor / 2 * weights.max())
                 constraints = self.score_constraints(entity, rows, weights[rows] / weights.max())
@@ -92,7 +99,7 @@ class ConstraintScorer(Context):
         view_direction = self.view_direction
         for relation in sorted(self._with_surroundings(entity.relations), key=_order):
             membership = membership / membership.max()
-            anchors = [self.resolve(anchor, self.anchor_scores if top else None) for anchor in relation.anchors]
+            anchors = [self.resolve(anchor, top) for anchor in relation.anchors]
             check = spatial.Check(self, entity, relation, rows, membership, anchors, view_direction)
             constraint = self._weighted(check, self._truth(check))
             if view_direction is None and relation.type in HOSTED and constraint.anchors and not relation.negated:

@@ -9,7 +9,6 @@ from ..relations import RELATIONS, ROSE_RELATIONS
 from ..scenes.catalog import UNNAMED
 from ..scenes.colors import COLOR_WORDS
 from .candidates import Evidence
-from .evidence import ConstraintScore
 
 # The orderings that a box settles by itself.
 OWN_ORDERINGS = (
@@ -47,25 +46,6 @@ def is_familiar(parse: Parse, target: Entity, has_viewpoint: bool) -> bool:
     )
     is_named = not any(each.name == PREVIOUS or is_description(each.name) for each in entities)
     return is_one and is_named and all(is_learned(relation) for each in entities for relation in each.relations)
-
-
-def _is_denial(constraint: ConstraintScore) -> bool:
-    claim = constraint.claim
-    return (
-        claim.startswith(NOT)
-        if isinstance(claim, str)
-        else constraint.truth is not None and (claim.negated or claim.rank > 1)
-    )
-
-
-def selector_trust(target: Entity, evidence: Evidence) -> float:
-    """What any selector's share is multiplied by, for a kind of sentence that selectors tend to misread."""
-    weights = evidence.weights
-    has_color = any(isinstance(each.claim, str) and each.truth is not None for each in evidence.constraints)
-    if is_plain(target) or (target.name in UNNAMED and has_color):
-        return weights.trust_looks
-    trust = weights.trust_negation if any(map(_is_denial, evidence.constraints)) else 1.0
-    return trust * (weights.trust_unnamed if target.name in UNNAMED else 1.0)
 
 
 def fuse(probs: np.ndarray, evidence: Evidence, selector_share: float, floor: float, priors: np.ndarray) -> np.ndarray:

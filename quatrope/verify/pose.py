@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from ..language.quantities import read_bearing
 from ..language.tree import Relation
 from ..relations import stated_view_direction
 from ..scenes.boxes import heading
@@ -50,7 +51,8 @@ def _view_fit(
         along = -room.view_directions[rows] @ heading(headings).T
         nearness = prior - (gaps + weights.pose_centring * np.linalg.norm(offsets, axis=-1)) / weights.pose_touch
         return logsumexp(nearness[..., None] + weights.pose_front * along, axis=1)
-    along = unit(unit(edges) + unit(offsets)) @ heading(headings + BEARINGS[relation.type]).T
+    bearing = read_bearing(relation.text)
+    along = unit(unit(edges) + unit(offsets)) @ heading(headings + (bearing or BEARINGS[relation.type])).T
     reach = weights.pose_facing_reach if relation.type == "view_facing" else weights.pose_side_reach
     return logsumexp((prior - gaps / reach)[..., None] + weights.pose_bearing * along, axis=1)
 
@@ -97,4 +99,4 @@ def stated_pose(
     usual = stated_view_direction(view.type, room, anchor, subject)
     pose = _likeliest_pose(room, views if len(views) > 1 else [(view, anchor)], usual, weights)
     assert pose.direction is not None
-    return usual if len(views) == 1 else pose.direction, pose
+    return usual if len(views) == 1 and read_bearing(view.text) is None else pose.direction, pose

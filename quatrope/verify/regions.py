@@ -24,6 +24,10 @@ OTHER_NUMBERING = 0.4
 # Things mark a kind of room if one belongs there this surely, and their mark halves at this many metres.
 LEAST_MARK, MARK_REACH = 0.3, 0.8
 ROOM_REACH = 2.0  # metres from a thing, at which another is as likely as not to be in its room
+# By the catalogue's letters.
+ROOM_NAMES = {"b": "bedroom", "l": "living room", "k": "kitchen", "t": "bathroom", "o": "office", "c": "classroom"}
+ROOM_NAMES |= {"u": "utility room", "h": "hall"}
+ROOM_LEAD = 0.3  # votes, of which a thing that belongs in one kind of room alone has 1
 
 
 def storey_membership(room: CanonicalScene, phrase: str) -> np.ndarray | None:
@@ -115,6 +119,31 @@ def _entity_membership(context: Context, place: Entity, rows: np.ndarray) -> np.
     further = [region_membership(context, word, rows) for word in words]
     further += [_entity_membership(context, each.anchors[0], rows) for each in place.relations if each.anchors]
     return np.prod([found, *(each for each in further if each is not None)], axis=0)
+
+
+def _votes(room: CanonicalScene) -> dict[str, float]:
+    return {name: sum(belonging(label, letter) ** 2 for label in room.groups) for letter, name in ROOM_NAMES.items()}
+
+
+def room_kind(room: CanonicalScene) -> str | None:
+    """What the room is, if its things leave no doubt."""
+    votes = _votes(room)
+    second, first = sorted(votes.values())[-2:]
+    return max(votes, key=votes.__getitem__) if first > second + ROOM_LEAD else None
+
+
+def is_room_of_kind(room: CanonicalScene, text: str) -> bool | None:
+    """Whether it is the kind of room that `text` names. One that its things plainly mark is no other place."""
+    kind, areas = room_kind(room), {letter for word, letter in AREAS.items() if re.search(rf"\b{word}\b", text)}
+    areas |= {letter for letter, name in ROOM_NAMES.items() if name in text}
+    if not areas:
+        return False if kind and kind != "hall" else None
+    votes = _votes(room)
+    return (
+        max(votes[ROOM_NAMES[each]] for each in areas) > max(votes.values()) - ROOM_LEAD
+        if any(votes.values())
+        else None
+    )
 
 
 def is_room(anchor: Entity) -> bool:

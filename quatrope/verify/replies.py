@@ -1,32 +1,38 @@
-"""Short replies to the questions that come down to grounding: how many, is there, what is on, which way, how far."""
+"""Check a reply to a question that comes down to grounding: how many, is there, what is on, which way, how far."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..answers import id_token
-from ..language.questions import Question, read_question
+from ..answers import CANNOT_TELL, id_token, in_metres
+from ..language.names import BROADER, is_part, is_thing, mentions
+from ..language.questions import Question
 from ..language.tree import SPEAKER, Entity, Parse, Relation
-from ..relations import RELATIONS, degree, describe
+from ..relations import RELATIONS, describe, measure
+from ..scenes.boxes import sorted_sides
 from ..scenes.canonical import CanonicalScene, unit
-from ..scenes.catalog import STRUCTURE
-from ..scenes.colors import color_name
-from ..scenes.pairs import Pairs
+from ..scenes.catalog import STRUCTURE, UNNAMED
+from ..scenes.colors import likely_color
+from ..scenes.pairs import Pairs, seen_along
 from .candidates import gather
 from .decision import members
 from .explanation import landmarks
-from .pose import to_edges
-from .regions import is_room
+from .pose import KNEE_HEIGHT, to_edges
+from .regions import is_room, is_room_of_kind, room_kind
 from .scores import SelectorScores
 from .verification import Verification, Verifier, constraint_scorer
 
-SIDES = ("left_of", "right_of", "front_of", "behind")
-# As the speaker's own directions, and as they follow "is it left or right of the desk?".
+# Each as a reply, and as right and ahead.
 DIRECTIONS = {"left_of": "left", "right_of": "right", "front_of": "forward", "behind": "backward"}
-OFFERED = {"front_of": "in front", "behind": "behind", "above": "above", "below": "below"}
+HEADINGS = {"left_of": (-1, 0), "right_of": (1, 0), "front_of": (0, 1), "behind": (0, -1)}
+# As they follow "is it left or right of the desk?".
+OFFERED = DIRECTIONS | {"front_of": "in front", "behind": "behind", "above": "above", "below": "below"}
+COMPARED = {"taller": "tallest", "shorter": "least_tall", "larger": "largest", "smaller": "smallest"}
+UNNAMED_SHARE = 1e-3  # what an object keeps, of the model's belief in it, if the question does not name it
 
 
 class Verdict(NamedTuple):
@@ -36,62 +42,92 @@ class Verdict(NamedTuple):
     rows: Sequence[int] = ()
 
 
-def _yes_or_no(holds: bool, rows: list[int]) -> Verdict:
-    return Verdict("yes" if holds else "no", rows)
+@dataclass(frozen=True)
+class Reading:
+    """What the model makes of a question.
+
+    Attributes:
+        kind: one of `QUESTION_KINDS`.
+        scores: for the things that it is about.
+        anchor_scores: [N] from 0 to 1, for the thing that those are compared with.
+    """
+
+    kind: str
+    scores: SelectorScores
+    anchor_scores: np.ndarray
 
 
-def _metres(*lengths: float) -> str:
-    return " x ".join(f"{length:.1f}" if length >= 1 else f"{length:.2f}" for length in lengths) + " m"
+def situated(verifier: Verifier, room: CanonicalScene, question: Question, parse: Parse) -> CanonicalScene:
+    """The room as the speaker sees it from where they say that they are. A given viewpoint comes before that."""
+    views = [Relation(question.at_door, [Entity("door")])] if question.at_door else []
+    views += [each for each in parse.views if each.anchors and not is_room(each.anchors[0])]
+    if room.viewer_position is not None or not views:
+        return room
+    scorer = constraint_scorer(verifier, room, replace(parse, view=views[0], other_views=views[1:]))
+    scorer.look(scorer.names.things + np.finfo(float).eps)
+    return room.seen_from(scorer.pose.position, scorer.pose.direction) if scorer.pose else room
 
 
 @dataclass
 class _Asking:
-    """One question about `target`. Each kind has a method, which gives None where the room does not show the answer."""
+    """One question. Each kind has a method, which gives None where the room does not show the answer."""
 
     run: Verification
     question: Question
-    target: Entity
-    scores: SelectorScores
+    reading: Reading
 
-    @property
-    def room(self) -> CanonicalScene:
-        return self.run.scorer.room
+    def __post_init__(self) -> None:
+        self.scorer, self.room, self.weights = self.run.scorer, self.run.scorer.room, self.run.scorer.weights
+        self.target = self.run.parse.target or Entity("thing")
+        self.entities = [each for root in (self.target, *self.run.parse.other_targets) for each in root.walk()]
+        self.mentioned = [name for name, _ in mentions(self.question.asking, self.room.labels)]
 
-    def find(self, entity: Entity) -> int | None:
-        """The object that is meant. What a question says of it is a guide, and only its name can be missing."""
-        decision = self.run.find(replace(entity, plural=False, count=None), self.scores)
-        return decision.best if decision.chosen or self.run.scorer.names.has(entity.said) else None
+    def yes_or_no(self, holds: object, rows: Sequence[int] = ()) -> Verdict:
+        return Verdict((("no", "yes"), ("false", "true"))[self.question.wants_truth][bool(holds)], rows)
+
+    # The things that it is about
+
+    @cached_property
+    def named(self) -> np.ndarray:
+        """[N] how well each object fits any name in the question."""
+        names = {*self.mentioned, *(each.said for each in self.entities if each.name not in (*UNNAMED, SPEAKER))}
+        scores = [self.scorer.names.name_scores(name) for name in names if self.scorer.names.has(name)]
+        return np.max([np.zeros(len(self.room)), *(each for each in scores if each is not None)], axis=0)
+
+    def pick(self, scores: np.ndarray, taken: Sequence[int] = ()) -> int | None:
+        """The model's choice among the named objects that are not of a kind already `taken`."""
+        left = self.named * ~np.isin(self.room.label_numbers, self.room.label_numbers[list(taken)])
+        return int((scores * (left + UNNAMED_SHARE)).argmax()) if left.max() > self.weights.plural_name else None
+
+    def things(self, subjects: int, anchors: int = 0) -> list[int] | None:
+        """The objects that are compared and then their anchor; None if the room lacks one."""
+        rows: list[int] = []
+        for scores in [self.reading.scores.probs] * subjects + [self.reading.anchor_scores] * anchors:
+            if (row := self.pick(scores, rows)) is None:
+                return None
+            rows.append(row)
+        return rows
 
     @cached_property
     def subject(self) -> int | None:
-        return self.find(self.target)
+        """The one object that is meant. What a question says of it is a guide, and only its name can be missing."""
+        if self.target.name in UNNAMED or not self.scorer.names.has(self.target.said):
+            is_absent = is_thing(self.target.name) and not is_part(self.target.name) and self.target.name not in UNNAMED
+            return None if is_absent else self.pick(self.reading.scores.probs)
+        return self.run.find(replace(self.target, plural=False, count=None), self.reading.scores).best
 
-    def split(self) -> tuple[int | None, int | None]:
-        """The subject and the object that it is compared with, if any, where its last relation only links the two."""
-        links = [each for each in self.target.relations if each.type == "proximity" or each.type in SIDES]
-        if not links or not links[-1].anchors or links[-1].anchors[0].name == SPEAKER:
-            return self.subject, None
-        rest = [each for each in self.target.relations if each is not links[-1]]
-        anchor = self.run.scorer.resolve(links[-1].anchors[0])
-        subject = None if anchor is None else self.find(replace(self.target, relations=rest))
-        if subject is None or anchor is None:
-            return None, None
-        nearness = degree("proximity", Pairs.of(self.room, np.array(subject), np.arange(len(self.room))))
-        return subject, int((anchor * (1 + nearness) * (np.arange(len(self.room)) != subject)).argmax())
-
-    def from_speaker(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    def from_speaker(self, rows: Sequence[int]) -> tuple[np.ndarray, np.ndarray] | None:
         """Each object's offset [R, 2] to the speaker's right and ahead, and its gap [R]. None without a pose."""
-        pose = self.run.scorer.pose
+        pose, places = self.scorer.pose, np.array(rows, int)
         if pose is None:
             return None
-        offsets = self.room.centers[rows, :2] - pose.position[:2]
-        gaps = np.linalg.norm(to_edges(self.room, pose.position[None, :2], rows)[0], axis=-1).reshape(rows.shape)
+        gaps = np.linalg.norm(to_edges(self.room, pose.position[None, :2], places)[0], axis=-1)
         ahead = np.full(2, np.nan) if pose.direction is None else pose.direction
-        return offsets @ np.stack([ahead[::-1] * (1, -1), ahead], axis=1), gaps
+        return seen_along(self.room.centers[places, :2] - pose.position[:2], ahead), gaps
 
-    def fitting(self) -> list[int] | None:
+    def fitting(self, target: Entity) -> list[int] | None:
         """All the objects of which what is said is true."""
-        scorer, weights, target = self.run.scorer, self.run.scorer.weights, replace(self.target, plural=True)
+        scorer, target = self.scorer, replace(target, plural=True)
         if not any(label and label not in STRUCTURE for label in self.room.labels):
             return None
         if not scorer.names.has(target.said):
@@ -103,137 +139,216 @@ class _Asking:
             return [] if any(is_false) else None
         holds = members(evidence, self.room, target)
         for each in evidence.constraints:
-            holds &= each.truth is None or each.truth > weights.holding_bar
+            holds &= each.truth is None or each.truth > self.weights.holding_bar
         return evidence.rows[holds].tolist()
 
     def lacks_anchor(self, relation: Relation) -> bool:
         things = [each for each in relation.anchors if each.name != SPEAKER and not is_room(each)]
-        return not relation.negated and any(self.run.scorer.resolve(each) is None for each in things)
+        return not relation.negated and any(self.scorer.resolve(each) is None for each in things)
+
+    @property
+    def is_parsed(self) -> bool:
+        """Whether the parse holds each thing in the room that the question names."""
+        said = " ".join(each.name for each in self.entities)
+        present = [
+            name for name in self.mentioned if self.scorer.names.best_fit(name) > BROADER and name not in UNNAMED
+        ]
+        return self.run.parse.target is not None and all(name in said for name in present)
+
+    # Counts, and whether something holds
 
     def count(self) -> Verdict | None:
-        return None if (rows := self.fitting()) is None else Verdict(str(len(rows)), rows)
+        return None if (rows := self.fitting(self.target)) is None else Verdict(str(len(rows)), rows)
 
     def parity(self) -> Verdict | None:
-        return None if (rows := self.fitting()) is None else Verdict("odd" if len(rows) % 2 else "even", rows)
+        rows = self.fitting(self.target)
+        return None if rows is None else Verdict("odd" if len(rows) % 2 else "even", rows)
 
     def whether(self) -> Verdict | None:
-        rows = self.fitting()
-        return None if rows is None else _yes_or_no(len(rows) >= (self.target.count or 1), rows)
+        rows = self.fitting(self.target)
+        return None if rows is None else self.yes_or_no(len(rows) >= (self.target.count or 1), rows)
+
+    def more(self) -> Verdict | None:
+        if (rows := self.things(1, 1)) is None:
+            return None
+        first, second = (self.room.groups[self.room.labels[row]].tolist() for row in rows)
+        return self.yes_or_no(len(first) > len(second), first + second)
+
+    def room_kind(self) -> Verdict | None:
+        return Verdict(kind) if (kind := room_kind(self.room)) else None
+
+    def in_room(self) -> Verdict | None:
+        holds = is_room_of_kind(self.room, self.question.asking)
+        return None if holds is None else self.yes_or_no(holds)
+
+    # Which thing
 
     def which(self) -> Verdict | None:
-        if others := self.run.parse.other_targets:
-            return self.choice([self.target, *others])
-        decision = self.run.find(self.target, self.scores)
-        if self.run.scorer.pose is None and any(each.read_as for each in decision.evidence.constraints):
+        decision = self.run.find(self.target, self.reading.scores)
+        if self.scorer.pose is None and any(each.read_as for each in decision.evidence.constraints):
             return None
-        if not decision.chosen:
-            return Verdict("nothing")
-        return Verdict(",".join(map(id_token, decision.chosen)), decision.chosen)
+        return Verdict(",".join(map(id_token, decision.chosen)) or "nothing", decision.chosen)
 
-    def choice(self, options: list[Entity]) -> Verdict | None:
-        """ "Which is nearer, the desk or the bed?" The first option carries what is compared."""
-        compared = [each for option in options for each in option.relations if RELATIONS[each.type].kind == "ordering"]
-        compared = compared[:1] or options[0].relations[-1:]
-        options = [replace(each, relations=[own for own in each.relations if own not in compared]) for each in options]
-        fits = [self.run.scorer.resolve(each) for each in options]
-        if not compared or any(each is None for each in fits):
+    def by_distance(self, sign: int, from_speaker: bool) -> Verdict | None:
+        """Which of two things is nearer or farther."""
+        if (rows := self.things(2, not from_speaker)) is None:
             return None
-        fit = np.max(fits, axis=0)  # type: ignore[arg-type]
-        self.run.scorer.look(fit)
-        rows = np.flatnonzero(fit > self.run.scorer.weights.plural_support)
-        found = self.run.scorer.score_constraints(Entity("option", relations=compared), rows, fit[rows])[0]
-        if found.truth is None or found.assumed:
+        seen = self.from_speaker(rows)
+        if from_speaker and seen is None:
             return None
-        best = int(rows[found.truth.argmax()])
-        return Verdict(id_token(best), [best, *(found.anchors[found.truth.argmax()] if found.anchors else ())])
+        gaps = seen[1] if from_speaker and seen else Pairs.of(self.room, np.array(rows[:2]), np.array(rows[2])).distance
+        best = rows[int((sign * gaps).argmax())]
+        return Verdict(id_token(best), [best, *rows[2:]])
+
+    def by_size(self) -> Verdict | None:
+        if (rows := self.things(2)) is None:
+            return None
+        best = rows[measure(COMPARED[self.reading.kind], self.room, np.array(rows), np.ones(2), np.zeros(2)).argmax()]
+        return Verdict(id_token(best), [best])
+
+    # What a thing is like
+
+    def color_of(self, row: int) -> str | None:
+        return likely_color(self.room.colors[row], self.room.labels[row])
 
     def color(self) -> Verdict | None:
-        name = None if self.subject is None else color_name(self.room.colors[self.subject])
+        name = None if self.subject is None else self.color_of(self.subject)
         return Verdict(name, [self.subject]) if name and self.subject is not None else None
+
+    def same_color(self) -> Verdict | None:
+        names = [self.color_of(row) for row in self.things(1, 1) or ()]
+        return self.yes_or_no(names[0] == names[1], self.things(1, 1) or ()) if names and all(names) else None
+
+    def same_size(self) -> Verdict | None:
+        if (rows := self.things(1, 1)) is None:
+            return None
+        first, second = np.log(sorted_sides(self.room.own_sizes[rows]) + 0.1)
+        return self.yes_or_no(np.abs(first - second).max() < self.weights.same_size, rows)
+
+    def shape(self) -> Verdict | None:
+        """A box shows that a thing is oblong. One that is not may be square or round, unless its label says."""
+        if (row := self.subject) is None:
+            return None
+        if stated := re.search(r"\b(round|square|oval)\b", self.room.labels[row]):
+            return Verdict(stated[0], [row])
+        sides, footprint = np.sort(self.room.own_sizes[row]), np.sort(self.room.own_sizes[row, :2])
+        short, long = sides[1:] if 3 * sides[0] < sides[1] else footprint
+        return Verdict("rectangular", [row]) if long > self.weights.oblong * short else None
 
     def measured(self) -> Verdict | None:
         if (row := self.subject) is None:
             return None
-        kinds = ("width", "depth", "height") if self.question.kind == "size" else (self.question.kind,)
-        return Verdict(_metres(*(RELATIONS[kind].geometry(self.room)[0, row] for kind in kinds)), [row])
+        kinds = ("width", "depth", "height") if self.reading.kind == "size" else (self.reading.kind,)
+        return Verdict(in_metres(*(RELATIONS[kind].geometry(self.room)[0, row] for kind in kinds)), [row])
+
+    # Where it is
 
     def distance(self) -> Verdict | None:
-        row, anchor = self.split()
-        if row is not None and anchor is not None:
-            return Verdict(_metres(float(Pairs.of(self.room, np.array(row), np.array(anchor)).gap)), [row, anchor])
-        seen = None if row is None else self.from_speaker(np.array(row))
-        return None if row is None or seen is None else Verdict(_metres(float(seen[1])), [row])
+        rows = self.things(1, 1)
+        return Verdict(in_metres(float(Pairs.of(self.room, *np.array(rows)).gap)), rows) if rows else None
 
-    def direction(self) -> Verdict | None:
-        (row, anchor), sides = self.split(), self.question.sides
-        if row is None:
-            return None
-        if anchor is not None:
-            offset = Pairs.of(self.room, np.array(row), np.array(anchor), self.run.scorer.view_direction).offset
-            offset = offset * (1, -1, 1)  # what is in front of a thing is nearer to the speaker
-        elif (seen := self.from_speaker(np.array(row))) is not None and not np.isnan(seen[0]).any():
-            offset = np.append(seen[0], 0)
-        else:
-            return None
-        right, front, up = offset * (1, self.run.scorer.weights.forward_share, 1)
+    def distance_me(self) -> Verdict | None:
+        seen = None if self.subject is None else self.from_speaker([self.subject])
+        return None if seen is None or self.subject is None else Verdict(in_metres(seen[1][0]), [self.subject])
+
+    def _side(self, right: float, front: float, up: float = 0.0) -> str:
+        front *= self.weights.forward_share
         along = {"left_of": -right, "right_of": right, "front_of": front, "behind": -front, "above": up, "below": -up}
-        side = max(sides if len(sides) > 1 else SIDES, key=along.__getitem__)
-        words = (DIRECTIONS | OFFERED) if anchor is not None or len(sides) > 1 else DIRECTIONS
-        return Verdict(words[side], [row] if anchor is None else [row, anchor])
+        return max(self.question.offered if len(self.question.offered) > 1 else DIRECTIONS, key=along.__getitem__)
+
+    def side(self) -> Verdict | None:
+        if (rows := self.things(1, 1)) is None:
+            return self.way()
+        right, ahead, up = Pairs.of(self.room, *np.array(rows)).offset
+        return Verdict(OFFERED[self._side(right, -ahead, up)], rows)  # what is in front of a thing is nearer
+
+    def way(self) -> Verdict | None:
+        seen = None if self.subject is None else self.from_speaker([self.subject])
+        if self.subject is None or seen is None or np.isnan(seen[0]).any():
+            return None
+        return Verdict(
+            (OFFERED if len(self.question.offered) == 2 else DIRECTIONS)[self._side(*seen[0][0])], [self.subject]
+        )
 
     def where(self) -> Verdict | None:
         if self.subject is None:
             return None
-        if self.run.parse.views and (way := self.direction()):
+        if self.run.parse.views and (way := self.way()):
             return way
         found = landmarks(self.room, np.array([self.subject]))
-        if not found:
-            return None
-        relation, anchor = found[0]
-        return Verdict(f"{describe(relation, True)} the{id_token(anchor)}", [self.subject, anchor])
+        return Verdict(_placed(found), [self.subject, found[0][1]]) if found else None
 
     def describe(self) -> Verdict | None:
         if self.subject is None:
             return None
-        color, found = color_name(self.room.colors[self.subject]), landmarks(self.room, np.array([self.subject]))
-        place = "".join(f" {describe(relation, True)} the{id_token(anchor)}" for relation, anchor in found)
-        return Verdict(f"the {color or ''}{id_token(self.subject)}{place}", [self.subject, *(row for _, row in found)])
+        found = landmarks(self.room, np.array([self.subject]))
+        words = f"the {self.color_of(self.subject) or ''}{id_token(self.subject)} {_placed(found)}"
+        return Verdict(words, [self.subject, *(row for _, row in found)])
 
     def within(self) -> Verdict | None:
-        """Whether any such thing is in the speaker's sight, or reach."""
-        rows, weights = self.fitting(), self.run.scorer.weights
-        seen = self.from_speaker(np.array(rows, int)) if rows is not None else None
-        if rows is None or seen is None:
-            return Verdict("no") if rows == [] else None
-        if self.question.kind == "reachable":
-            holds = seen[1] < weights.arm_reach
-        elif np.isnan(seen[0]).any():
+        """Whether such a thing is in the speaker's sight, or reach."""
+        if self.scorer.pose is None:
+            return None
+        if self.subject is None:
+            return self.yes_or_no(False) if is_thing(self.target.name) else None
+        is_any = not self.target.relations and not self.target.attributes
+        rows = self.room.groups[self.room.labels[self.subject]] if is_any else np.array([self.subject])
+        offsets, gaps = self.from_speaker(rows.tolist()) or ()  # type: ignore[misc]
+        if self.reading.kind == "reachable":
+            holds = gaps < self.weights.arm_reach
+        elif np.isnan(offsets).any():
             return None
         else:
-            ahead = unit(seen[0])[:, 1] * (-1 if self.question.turned else 1)
-            holds = ahead > np.cos(np.radians(weights.sight_degrees))
-        return _yes_or_no(bool(holds.any()), np.array(rows, int)[holds].tolist() or rows)
+            ahead = unit(offsets)[:, 1] * (-1 if self.reading.kind == "visible_behind" else 1)
+            holds = ahead > np.cos(np.radians(self.weights.sight_degrees))
+        return self.yes_or_no(holds.any(), rows[holds].tolist() or rows.tolist())
+
+    def clear(self) -> Verdict | None:
+        """Whether nothing stands within a few steps of the speaker, in a direction."""
+        pose, room = self.scorer.pose, self.room
+        if pose is None or pose.direction is None:
+            return None
+        right, ahead = next((HEADINGS[each] for each in self.question.sides if each in HEADINGS), (0, 1))
+        direction = ahead * pose.direction + right * pose.direction[::-1] * (1, -1)
+        path = pose.position[:2] + np.linspace(0.5, 1, 3)[:, None] * self.weights.free_way * direction
+        standing = (room.bottoms < pose.position[2]) & (room.tops - room.floor_levels > KNEE_HEIGHT / 2)
+        rows = np.flatnonzero(standing & ~np.isin(room.labels, ("floor", "ceiling")))
+        blocking = rows[(np.linalg.norm(to_edges(room, path, rows), axis=-1) < self.weights.body_radius).any(axis=0)]
+        return self.yes_or_no(not len(blocking) and (np.abs(path) < room.reach).all(), blocking.tolist())
 
 
+def _placed(found: list[tuple[str, int]]) -> str:
+    return "".join(f"{describe(relation, True)} the{id_token(anchor)}" for relation, anchor in found)
+
+
+# The kinds that are checked against the parse. The others need only the objects that the model points to.
+_BY_PARSE = ("count", "parity", "whether", "which")
+_OWN = "more color shape same_color same_size side way distance distance_me in_room clear where describe".split()
 _METHODS: dict[str, Callable[[_Asking], Verdict | None]] = {
-    **{kind: getattr(_Asking, kind) for kind in "count parity whether which color distance direction where".split()},
+    **{kind: getattr(_Asking, kind) for kind in (*_BY_PARSE, *_OWN)},
     **dict.fromkeys(("height", "width", "length", "elevation", "size"), _Asking.measured),
-    **dict.fromkeys(("visible", "reachable"), _Asking.within),
-    "describe": _Asking.describe,
+    **dict.fromkeys(("visible", "visible_behind", "reachable"), _Asking.within),
+    **dict.fromkeys(COMPARED, _Asking.by_size),
+    **{
+        kind + "_me" * own: partial(_Asking.by_distance, sign=sign, from_speaker=own)
+        for kind, sign in (("nearer", -1), ("farther", 1))
+        for own in (False, True)
+    },
+    "room": _Asking.room_kind,
 }
 
 
-def reply(verifier: Verifier, room: CanonicalScene, text: str, parse: Parse, scores: SelectorScores) -> Verdict | None:
-    """What the room's boxes say to a question, or None where they cannot show it.
+def reply(
+    verifier: Verifier, room: CanonicalScene, question: Question, parse: Parse, reading: Reading
+) -> Verdict | None:
+    """What the boxes say to a question, which may be that they cannot tell. None where it cannot be checked.
 
-    `scores` are a selector's, for the thing that the question is about.
+    `room` is `situated` already.
     """
-    question, target = read_question(text, parse), parse.target
-    if target is None or question.kind not in _METHODS:
+    if reading.kind not in _METHODS:
         return None
-    if question.is_entering and not parse.views:
-        parse = replace(parse, view=Relation("view_from", [Entity("door")]))
-    scorer = constraint_scorer(verifier, room, parse)
-    scorer.look(scorer.names.things + np.finfo(float).eps)
-    run = Verification(verifier, scorer, text, parse, own_selector=True, alpha=None)
-    return _METHODS[question.kind](_Asking(run, question, target, scores))
+    scorer = constraint_scorer(verifier, room, replace(parse, view=None))
+    asking = _Asking(Verification(verifier, scorer, question.asking, parse, True, None), question, reading)
+    if reading.kind in _BY_PARSE and not asking.is_parsed:
+        return None
+    return _METHODS[reading.kind](asking) or Verdict(CANNOT_TELL)

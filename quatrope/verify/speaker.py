@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from ..language.quantities import read_bearing
 from ..relations import RELATIONS, degree, fading, measure
 from ..scenes.boxes import heading
 from ..scenes.canonical import unit
@@ -41,7 +42,8 @@ def _off_axis(pairs: Pairs, direction: np.ndarray) -> np.ndarray:
 
 def _in_direction(check: spatial.Check, pairs: Pairs, direction: np.ndarray) -> np.ndarray:
     relation, weights = check.relation, check.context.weights
-    bearing = np.arctan2(direction[1], direction[0]) + BEARINGS.get(relation.type, 0.0)
+    hour = read_bearing(relation.text)
+    bearing = np.arctan2(direction[1], direction[0]) + (hour or BEARINGS.get(relation.type, 0.0))
     off = _off_axis(pairs, heading(bearing))
     if relation.type == "looking_at":
         # The first thing on the line of sight, at about the height of the eyes.
@@ -56,7 +58,7 @@ def _in_direction(check: spatial.Check, pairs: Pairs, direction: np.ndarray) -> 
     on_that_side = expit(unit((pairs.center - pairs.anchor_center)[:, :2]) @ heading(bearing) / SIDE_EDGE - 1)
     if check.entity.plural or relation.rank > 1:
         return on_that_side
-    cone = np.radians(weights.ahead_degrees) * (1 if BEARINGS[relation.type] == 0 else 2)
+    cone = np.radians(weights.ahead_degrees) * (1 if hour or BEARINGS[relation.type] == 0 else 2)
     return on_that_side * np.exp(-off / cone) * (1 if relation.is_measured else fading(pairs.floor_gap, REACH))
 
 

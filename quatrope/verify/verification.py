@@ -20,7 +20,7 @@ from .decision import Decision, decide
 from .denoiser import LabelDenoiser, label_posterior
 from .evidence import RelationScorer
 from .explanation import explain_relations, question
-from .fusion import fuse, is_familiar, is_plain, probabilities, selector_trust
+from .fusion import fuse, is_familiar, is_plain, probabilities
 from .guesses import guesses_of
 from .refusal import refusal
 from .reranker import ResidualReranker
@@ -92,7 +92,7 @@ class Verification:
         evidence = self.evidence(target, probs, familiar)
         nothing = refusal(target, evidence, scorer.names)
 
-        share = (1 - (config.alpha if self.alpha is None else self.alpha)) * selector_trust(target, evidence)
+        share = 1 - (config.alpha if self.alpha is None else self.alpha)
         if self.own_selector:
             is_literal = any(each.literal for each in evidence.constraints)
             share *= weights.trust * (1 if familiar and not is_literal else weights.trust_unfamiliar)
@@ -100,7 +100,8 @@ class Verification:
         if (self.own_selector or evidence.has_relation or scores.is_flat) and self.alpha != 0:
             floor = weights.own_selector_floor if self.own_selector else weights.selector_floor
             logits = fuse(probs, evidence, share, floor, priors) / (weights.temperature or config.score_temperature)
-            probs = probabilities(logits, nothing.logit, priors**weights.miss_power)
+            is_right = priors**weights.miss_power * (1 - weights.unreliable_miss * scorer.names.unreliable)
+            probs = probabilities(logits, nothing.logit, is_right)
         decision = decide(scorer.room, target, evidence, probs, scores.probs)
         if nothing.logit > 0:
             return replace(decision, chosen=[], alternatives=[], reason=nothing.reason)
@@ -172,7 +173,12 @@ def verify(
         parse = Parse(Entity(meant, text=meant))
     if parse.target is None:
         return not_understood("the sentence asks for no object" if parse.is_english else "the sentence is not English")
-    scorer = constraint_scorer(verifier, room, parse, anchor_scores=anchor_scores, previous=last)
+    if own_selector:  # ours only weighs the objects that an anchor's name fits
+        is_trusted = is_familiar(parse, parse.target, room.viewer_position is not None) and not last
+        anchors = {"anchor_priors": anchor_scores if is_trusted else None}
+    else:
+        anchors = {"anchor_scores": anchor_scores}
+    scorer = constraint_scorer(verifier, room, parse, previous=last, **anchors)
     if holder := _holder(scorer, parse, parse.target):
         is_goal = parse.destination is not None and holder is parse.destination.anchors[0]
         parse = replace(parse, target=holder, destination=None if is_goal else parse.destination)

@@ -10,14 +10,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ScoringWeights:
-    # The selector. Each trust multiplies its share, 1 - alpha, for a kind of sentence that it reads less well.
+    # The selector. A trust multiplies its share, 1 - alpha.
     selector_floor: float = 0.003
     own_selector_floor: float = 0.06  # for the pipeline's, which is often sure of a wording that it has misread
     trust: float = 0.71  # for any sentence, if the selector is the pipeline's own
-    trust_looks: float = 0.18  # no name, and a colour or a size alone
-    trust_unnamed: float = 0.36  # no name, and a relation
-    trust_negation: float = 0.56  # "not", or a rank
-    trust_unfamiliar: float = 0.02  # a command or a constraint of a kind that selectors are not trained on
+    trust_unfamiliar: float = 0.02  # for what is not among a selector's inputs: a length, a region, the last answer
+    anchor_power: float = 0.3  # of its probability for an anchor, after the next is added
+    anchor_floor: float = 0.1
     selector_membership: float = 0.11  # the power at which it says who the rivals of an unnamed target are
 
     # Names. A fit runs from 0 to 1, as `language.names.match` gives it.
@@ -31,6 +30,7 @@ class ScoringWeights:
     size_floor: float = 0.05  # and what is then left of one of the wrong size
     size_tolerance: float = 0.5  # of the squared log ratio to a kind's usual size
     label_doubt: float = 0.95  # how much of a label's weight a denoiser's doubt takes away
+    unreliable_miss: float = 0.25  # the chance that no candidate is meant, where a denoiser finds the labels guessed
     likely_kind: float = 0.05  # the least probability at which a denoiser's guess stands for a name
 
     # Salience, which stands in for a name that is not said
@@ -95,6 +95,10 @@ class ScoringWeights:
     forward_share: float = 0.7  # of an offset ahead or back, against one to a side, in "which way?"
     sight_degrees: float = 90.0
     arm_reach: float = 0.8  # metres
+    free_way: float = 1.0  # metres that must be clear, for "can I walk forward?"
+    body_radius: float = 0.15  # metres
+    oblong: float = 1.25  # the ratio of a box's sides from which it is "rectangular"
+    same_size: float = 0.25  # the greatest log ratio between two such boxes' sides
 
     # "Nothing fits" beats the best candidate where a factor is under its bar for every candidate.
     name_bar: float = 0.69
@@ -143,13 +147,11 @@ FORMAT_2 = {
     "size_prior": 0.0,
     "stacked_share": 0.3,
     "trust": 1.0,
-    "trust_unnamed": 1.0,
     "unlikely_share": 1.0,
+    "unreliable_miss": 0.0,
     "unnamed_centring": 0.0,
     "unnamed_nearness": 0.0,
     "unnamed_sharpness": 0.0,
     "view_floor": 0.08,
 }
-FORMAT_1 = FORMAT_2 | dict.fromkeys(
-    ("inexact_name", "singular_label", "duplicate_box", "trust_negation", "stacked_share"), 1.0
-)
+FORMAT_1 = FORMAT_2 | dict.fromkeys(("inexact_name", "singular_label", "duplicate_box", "stacked_share"), 1.0)

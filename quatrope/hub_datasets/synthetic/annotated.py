@@ -52,9 +52,9 @@ def read_marked(line: str) -> MarkedSentence:
 
 
 @cache
-def written_lines() -> list[str]:
-    """All the written sentences, as `read_marked` takes them."""
-    paths = sorted(files("quatrope").joinpath("data/sentences").iterdir(), key=lambda path: path.name)
+def written_lines(folder: str = "") -> list[str]:
+    """The written sentences of the parser, or of a `folder` among them, as `read_marked` takes them."""
+    paths = sorted(files("quatrope").joinpath("data/sentences", folder).iterdir(), key=lambda path: path.name)
     lines = (line for path in paths if path.name.endswith(".txt") for line in path.read_text("utf-8").splitlines())
     return [line.strip() for line in lines if line.strip() and not line.startswith("#")]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...scenes.boxes import aligned_size
 from ...scenes.catalog import Kind, catalog, lineage, normalize
-from ...scenes.colors import COLORS
+from ...scenes.colors import COLORS, PALETTES
 from ...scenes.scene import Scene, SceneObject
 
 # By the catalogue's room letters: how often such a room comes, and the range of its sides in metres.
@@ -22,17 +22,6 @@ ROOM_TYPES = {
     "c": (2, 4.5, 9.0),
     "u": (1, 2.5, 5.5),
     "h": (1, 3.5, 9.0),
-}
-PALETTES = {
-    "wood": ["brown"] * 5 + ["beige"] * 3 + ["white", "white", "black", "gray"],
-    "cloth": ["black", "gray", "white", "brown", "beige", "blue"] * 2 + list(COLORS),
-    "plain": ["white", "gray", "black"] * 2 + ["beige", "brown", "blue"],
-    "white": ["white"] * 6 + ["beige", "gray"],
-    "dark": ["black"] * 5 + ["gray", "gray", "white", "brown", "blue", "red"],
-    "steel": ["gray", "gray", "white", "black"],
-    "green": ["green"],
-    "blue": ["blue"] * 4 + ["green", "gray"],
-    "any": list(COLORS),
 }
 # The share of the height at which things rest, where that is not the top.
 SURFACES = {"couch": 0.52, "chair": 0.52, "bed": 0.72}

@@ -22,19 +22,25 @@ class Sample:
     description: Description
 
 
-def furnished(seed: int | str, relations: list[str] | None = None) -> tuple[Describer, Viewpoint | None]:
-    """The room of this seed, ready to be described, and the viewpoint that one room in twelve is seen from."""
+def furnished(
+    seed: int | str, relations: list[str] | None = None, posed: bool = False
+) -> tuple[Describer, Viewpoint | None]:
+    """The room of this seed, ready to be described, and the viewpoint that one room in twelve is seen from.
+
+    With `posed`, there is always a speaker, who stands anywhere and looks any way.
+    """
     rng = Random(f"room {seed}")
     scene, colors = generate_room(rng, f"room-{seed}")
     viewpoint = None
-    if rng.random() < 1 / 12:
+    if posed or rng.random() < 1 / 12:
         x, y = (round(rng.uniform(-0.8, 0.8) * reach, 3) for reach in CanonicalScene(scene, settled=False).reach)
-        facing = round(math.atan2(-y, -x) + rng.gauss(0, 0.3), 3)
-        viewpoint = Viewpoint((x, y, 1.6), facing if rng.random() < 0.5 else None)
+        facing = round(math.atan2(-y, -x) + rng.gauss(0, 3 if posed else 0.3), 3)
+        viewpoint = Viewpoint((x, y, 1.6), facing if posed or rng.random() < 0.5 else None)
     return Describer(CanonicalScene(scene, viewpoint), colors, rng, relations), viewpoint
 
 
-def _given(scene: Scene, seed: int | str, relations: list[str] | None) -> Describer:
+def given(scene: Scene, seed: int | str, relations: list[str] | None = None) -> Describer:
+    """A labelled room, ready to be described."""
     room = CanonicalScene(scene)
     fits = np.nan_to_num([color_fit(name, room.colors) for name in COLORS])
     colors = [list(COLORS)[each.argmax()] if each.any() else "" for each in fits.T]
@@ -60,7 +66,7 @@ def generate(
         held_out: use only wording that no training sees.
         scene: describe this labelled room, in place of a generated one.
     """
-    describer, viewpoint = furnished(seed, relations) if scene is None else (_given(scene, seed, relations), None)
+    describer, viewpoint = furnished(seed, relations) if scene is None else (given(scene, seed, relations), None)
     scene, rng = describer.room.scene, describer.rng
     ids = [item.id for item in scene.objects]
     samples = []

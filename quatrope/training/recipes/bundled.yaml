@@ -1,18 +1,22 @@
-# Makes the bundled selector, from generated rooms alone.
+# Makes the bundled model, which selects and replies, from generated rooms and the project's own sentences.
 task: select
 backbone: HuggingFaceTB/SmolLM2-135M-Instruct
-num_layers: 6
+num_layers: 4
+config: {reply_head: true}
+lora: {r: 32, lora_alpha: 32}
 generated: 1
-max_tokens: 36
-label_noise: 0.08
-batch_size: 24
-micro_batch_size: 24
+written: 0.72
+mix: {ground: 0.74, question: 0.25, caption: 0.01}
+max_tokens: 30
+box_noise: 0.7
+label_noise: 0.2
+sentences: 320000
+batch_size: 128
+micro_batch_size: 32
+optimizer: muon
+learning_rate: 4.5e-3
+weight_decay: 0.04
+warmup: 0.015
 half: true
-stages:
-  - sentences: 60000
-    learning_rate: 1.0e-3
-  - config: {igre_layers: [0, 4, 5]}  # the three whose removal costs the most
-    sentences: 26400
-    learning_rate: 7.0e-4
-    warmup: 0.04
-    seed: 1
+save_every: 50
+validate_every: 250

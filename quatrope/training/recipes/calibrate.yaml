@@ -5,8 +5,7 @@ calibration_rows: 4000
 calibrate:
   - alpha
   - scoring.trust
-  - scoring.trust_unnamed
-  - scoring.trust_negation
+  - scoring.anchor_power
   - scoring.relation_floor
   - scoring.view_floor
   - scoring.color_floor
