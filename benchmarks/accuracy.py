@@ -5,11 +5,8 @@ from common import accuracy, description_logits, inputs, load, options, report
 from scipy.special import softmax
 
 import quatrope
-from quatrope.answers import scores_by_row
 from quatrope.metrics.evaluation import reference
 from quatrope.metrics.scores import grounding, reranking
-from quatrope.scenes.canonical import CanonicalScene
-from quatrope.verify.scores import SelectorScores
 
 BENCHMARKS = {
     "nr3d": ("nr3d_dev", "scenes_dev"),
@@ -38,21 +35,11 @@ def main() -> None:
             reference(true_scenes[query.scene_id] if detected else scene, query, not detected) for scene, query in rows
         ]
         # The pipeline's second stage is run on its first stage's scores, so that one pass measures both.
-        selected = pipe(inputs(rows), verify=False)
-        layouts = {scene.scene_id: CanonicalScene(scene) for scene, _ in rows}
-        verified = [
-            pipe.verifier.check(
-                layouts[scene.scene_id],
-                query.text,
-                pipe.parser(query.text),
-                SelectorScores.from_logits(np.log(scores_by_row(scene, answer) + 1e-300)),
-                own_selector=True,
-            )
-            if answer["candidates"]
-            else answer
-            for (scene, query), answer in zip(rows, selected, strict=True)
-        ]
-        for stage, answers in (("selector", selected), ("pipeline", verified)):
+        chosen = list(pipe.select(inputs(rows)))
+        selected = [pipe.postprocess(each | {"parse": None}) for each in chosen]
+        verified = [pipe.postprocess(each) for each in chosen]
+        flat = [pipe.postprocess(each | {"logits": np.zeros(len(each["room"])), "anchors": None}) for each in chosen]
+        for stage, answers in (("selector", selected), ("pipeline", verified), ("flat scores", flat)):
             figures = grounding(answers, references)
             if viewed := [row for row, (_, query) in enumerate(rows) if query.extra.get("view_dep")]:
                 figures["view_dependent"] = accuracy([answers[row] for row in viewed], [rows[row] for row in viewed])

@@ -1,25 +1,16 @@
 """Fit the verifier's weights for guessed names on the train clouds' sentences, and print them."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 from common import load, options, report
 from fit_proposer import train_clouds
 
 from quatrope import pipeline, scene_from_points
-from quatrope.answers import scores_by_row
 from quatrope.metrics.scores import THRESHOLDS
 from quatrope.scenes.boxes import aligned_size, iou
 from quatrope.scenes.formats.scans import read_scan
-from quatrope.training.calibration import Case, fit_weights, log_score, make_cases
+from quatrope.training.calibration import fit_weights, log_score, make_cases, top_score_likelihood
 
 RANKING = "guess_power score_power constraint_power trust broader_guess alike_guess attribute_scale".split()
-
-
-def top_score_likelihood(cases: Sequence[Case], answers: Sequence[dict[str, Any]]) -> float:
-    tops = [(scores_by_row(case.room.scene, answer), case.right) for case, answer in zip(cases, answers, strict=True)]
-    return np.mean([np.log(scores.max() if right[scores.argmax()] else 1.001 - scores.max()) for scores, right in tops])
 
 
 def main() -> None:

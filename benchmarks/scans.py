@@ -28,6 +28,10 @@ TURNS = {
 }
 
 
+def dev_clouds(data: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((data / "clouds/dev").glob("*.ply"))}
+
+
 def score(pipe: Any, data: Path, title: str, scenes: Mapping[str, Scene], turn: np.ndarray = SAME) -> None:
     """Each answer's box is turned back by `turn` before it is compared with the true one."""
     for name in ("scanrefer_dev", "nr3d_dev"):
@@ -56,7 +60,7 @@ def with_true_boxes(scan: Scan, truth: Scene) -> Scene:
     masks = masks_of(scan, truth)
     rows = np.flatnonzero(masks.any(axis=1))
     named = scene_from_points(scan.points, masks[rows], colors=scan.colors)
-    boxes = [{"center": truth.objects[row].center, "size": truth.objects[row].size} for row in rows]
+    boxes = [{name: getattr(truth.objects[row], name) for name in ("id", "center", "size")} for row in rows]
     objects = [item.to_dict() | box for item, box in zip(named.objects, boxes, strict=True)]
     return Scene.from_dict({"objects": objects, "appearance_encoder": ENCODER})
 
@@ -103,7 +107,7 @@ def speed(scans: Mapping[str, Scan]) -> None:
 def main() -> None:
     given = options(__doc__, parts={"nargs": "+", "choices": PARTS, "default": PARTS})
     truth, pipe = read_scenes(given.data / "scenes_dev.jsonl"), None
-    scans = {path.stem: read_scan(path) for path in sorted((given.data / "clouds/dev").glob("*.ply"))}
+    scans = {name: read_scan(path) for name, path in dev_clouds(given.data).items()}
 
     for part in given.parts:
         turn = TURNS.get(part, SAME)

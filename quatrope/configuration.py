@@ -17,6 +17,7 @@ from .verify.weights import FORMAT_1, FORMAT_2, GUESSED_ROOM, ScoringWeights
 FORMAT_VERSION = 4
 # Format 2 has other names for the parts of a verifier.
 RENAMED_PARTS = {"recognizer": "denoiser", "weigher": "reranker"}
+DROPPED_WEIGHTS = ("trust_looks", "trust_unnamed", "trust_negation")  # of format 3
 BACKBONES = ("llama", "mistral", "qwen2", "qwen3")
 ENCODINGS = ("plane_wave", "slides", "official", "mrope", "trans_additive", "raw", "none")
 LAYOUTS = ("question_first", "chat_scene", "3dgraphllm")
@@ -85,7 +86,7 @@ class QuatRoPEConfig(VersionedConfig):
         reply_head: the weights serve both heads, so that they open as a selector and as a generative model.
         question_kinds: the kinds of question that such a model tells apart. Building it sets this.
         feature_size: the length of the objects' `features`, if the model takes them.
-        feature_source: the field of an object that holds that vector, "features" or "appearance".
+        appearance_encoder: if set, that vector is an object's `appearance`, as this encoder makes it.
         layout: the order of tokens in the generative model, one of `LAYOUTS`.
         image_feature_size, edge_feature_size, num_neighbors: the further inputs of the two published layouts.
         num_object_ids: how many id tokens the generative model has, and so the most objects that it takes.
@@ -124,7 +125,7 @@ class QuatRoPEConfig(VersionedConfig):
     reply_head: bool = False
     question_kinds: list[str] = field(default_factory=list)
     feature_size: int | None = None
-    feature_source: str = "features"
+    appearance_encoder: str | None = None
     layout: str = "question_first"
     image_feature_size: int = 1024
     edge_feature_size: int = 512
@@ -152,7 +153,6 @@ class QuatRoPEConfig(VersionedConfig):
         self.backbone_config = AutoConfig.for_model(**backbone) if isinstance(backbone, dict) else backbone
         check_choice("position_encoding", self.position_encoding, ENCODINGS)
         check_choice("layout", self.layout, LAYOUTS)
-        check_choice("feature_source", self.feature_source, ("features", "appearance"))
         if self.layout != "question_first" and self.feature_size is None:
             raise InputError(f"the {self.layout} layout needs feature_size, the length of the objects' 3D features")
         self.check_igre_layers(self.igre_layers)
@@ -234,6 +234,10 @@ class GVerifierConfig(VersionedConfig):
         check_choice("fusion", self.fusion, ("mlp", "sum"))
         check_choice("geometry", self.geometry, ("separate", "printed", "none"))
         check_alpha(self.alpha)
+        self.scoring, self.guessed_scoring = (
+            {name: value for name, value in each.items() if self.format_version != 3 or name not in DROPPED_WEIGHTS}
+            for each in (self.scoring, self.guessed_scoring)
+        )
         if unknown := {*self.scoring, *self.guessed_scoring} - {each.name for each in fields(ScoringWeights)}:
             raise InputError(f"the verifier has no weight named {min(unknown)}")
         self.scoring = {1: FORMAT_1, 2: FORMAT_2}.get(self.format_version, {}) | self.scoring

@@ -1,4 +1,4 @@
-"""What the selector is told of a room's objects: their attributes, their guessed names, and their links to the words."""
+"""What the selector is told of a room's objects: their attributes, guessed names, and links to the words."""
 
 from functools import lru_cache
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,8 @@ from peft import PeftModel
 from scipy.special import softmax
 from transformers.pipelines import PIPELINE_REGISTRY, Pipeline
 
-from .answers import CANNOT_TELL, ID_TOKEN, Reply, make_answer, make_reply
+from .answers import ID_TOKEN, make_answer, make_reply
 from .language.parser import Parser, default_parser
-from .language.questions import read_question
 from .language.tree import Parse
 from .modeling_gverifier import GVerifierModel
 from .modeling_quatrope import QuatRoPEForCausalLM, QuatRoPEForGrounding
@@ -29,16 +28,17 @@ from .scenes.canonical import CanonicalScene
 from .scenes.queries import check_text
 from .scenes.scene import to_record
 from .select.adapters import find_base
+from .utils.batching import batched
 from .utils.errors import InputError
 from .utils.hardware import best_device
 from .utils.hub import BUNDLED, Source, find_file, in_subfolder, split_hub_arguments
-from .utils.model_files import ADAPTER_BASE, PARTS, save_and_push
-from .verify.replies import Verdict, situated
+from .utils.model_files import ADAPTER_BASE, PARTS, UNRECORDED, save_and_push
+from .verify.replies import Verdict
 from .verify.scores import SelectorScores
 
 TASK = "3d-visual-grounding"
 WINDOW = 256  # queries that are sorted by length together, and so the most that are held at once
-BATCH_SIZE, BATCH_TOKENS = 32, 2048
+BATCH_SIZE = 32
 
 
 @cache
@@ -79,16 +79,6 @@ def _read_scenes_once(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     keys = [each["scene"] if isinstance(each["scene"], str | Path) else id(each["scene"]) for each in records]
     scenes = {key: to_scene(each["scene"]) for key, each in dict(zip(keys, records, strict=True)).items()}
     return [each | {"scene": scenes[key]} for key, each in zip(keys, records, strict=True)]
-
-
-def _batched(lengths: list[int], batch_size: int, run: Callable[[list[int]], list[Any]]) -> list[Any]:
-    """What `run` gives for each row, in order. It gets the rows in batches of like length."""
-    order, outputs = sorted(range(len(lengths)), key=lambda row: -lengths[row]), {}
-    while order:
-        size = max(1, min(batch_size, BATCH_TOKENS // lengths[order[0]]))
-        rows, order = order[:size], order[size:]
-        outputs.update(zip(rows, run(rows), strict=True))
-    return [outputs[row] for row in range(len(lengths))]
 
 
 class GroundingPipeline(Pipeline):
@@ -201,68 +191,84 @@ class GroundingPipeline(Pipeline):
 
     def _stream(self, inputs: Iterable[Any], batch_size: int, options: dict[str, Any]) -> Iterator[Any]:
         """Batch by length within a window, and give the answers back in order."""
+        verify, is_asked = options.get("verify", True), options.get("reply", False)
+        for examples in self._windows(inputs, batch_size, is_asked):
+            if is_asked:
+                for example, verdict in zip(examples, self._replies(examples, batch_size, verify), strict=True):
+                    yield make_reply(example["room"].scene, *verdict, options.get("show_ids", True))
+            else:
+                for selected in self._selected(examples, batch_size, verify):
+                    yield self.postprocess(selected, options.get("top_k"))
+
+    def _windows(self, inputs: Iterable[Any], batch_size: int, reply: bool) -> Iterator[list[dict[str, Any]]]:
         rooms: dict[Any, CanonicalScene] = {}
         # Each input is read as it comes, since the caller may change it to make the next.
-        remaining = (self.preprocess(each, rooms, options.get("reply", False)) for each in inputs)
+        remaining = (self.preprocess(each, rooms, reply) for each in inputs)
         while examples := list(itertools.islice(remaining, WINDOW if batch_size > 1 else 1)):
-            if options.get("reply"):
-                yield from self._replies(
-                    examples, batch_size, options.get("verify", True), options.get("show_ids", True)
-                )
-                continue
-            outputs = self._forward_all(examples, batch_size)
-            if options.get("verify", True):
-                for output, parse in zip(outputs, self._parse_all(examples), strict=True):
-                    output["parse"] = parse
-            for example, output in zip(examples, outputs, strict=True):
-                yield self.postprocess(example | output, options.get("verify", True), options.get("top_k"))
+            yield examples
 
-    def _forward_all(self, examples: list[dict[str, Any]], batch_size: int) -> list[dict[str, Any]]:
-        encoded = [each["encoded"] for each in examples]
-        lengths = [len(each["input_ids"]) for each in encoded]
-        return _batched(
-            lengths, batch_size, lambda rows: self.forward(self.processor.pad([encoded[at] for at in rows]))
-        )
-
-    def _parse_all(self, examples: list[dict[str, Any]]) -> list[Parse]:
+    def _parses(self, examples: list[dict[str, Any]]) -> list[Parse]:
         texts = [example["text"] for example in examples]
         return self.parser.parse_all(texts) if isinstance(self.parser, Parser) else list(map(self.parser, texts))
 
+    def _selected(self, examples: list[dict[str, Any]], batch_size: int, parse: bool) -> list[dict[str, Any]]:
+        def run(rows: list[int]) -> list[dict[str, Any]]:
+            return self.forward(self.processor.pad([examples[row]["encoded"] for row in rows]))
+
+        outputs = batched([len(each["encoded"]["input_ids"]) for each in examples], batch_size, run)
+        parses = self._parses(examples) if parse else [None] * len(examples)
+        for example, output, own in zip(examples, outputs, parses, strict=True):
+            count, anchors = len(example["room"]), output.get("anchors")
+            del example["encoded"]
+            output |= example | {
+                "logits": output["logits"][:count].double().numpy() / self.model.config.score_temperature,
+                "anchors": None if anchors is None else anchors[:count].double().numpy(),
+                "parse": own,
+            }
+        return outputs
+
+    def select(self, inputs: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+        """All that comes before verifying, for those who verify a sentence many times.
+
+        Args:
+            inputs: each with `scene` and `text`.
+
+        Returns:
+            For each, its `room`, its `parse`, the `logits` [N], and the probabilities of `anchors` [N] or None.
+
+        Example:
+            >>> next(quatrope.pipeline().select([{"scene": "examples/room.json", "text": "the sofa"}]))["logits"].shape
+            (19,)
+        """
+        for examples in self._windows(inputs, BATCH_SIZE, reply=False):
+            yield from self._selected(examples, BATCH_SIZE, parse=True)
+
+    @property
+    def _replies_itself(self) -> bool:
+        return self.model.generative and not self.model.config.reply_head
+
     @cached_property
     def replier(self) -> Replier:
-        """What reads a question: the model, or the bundled one where the model has no `reply_head`."""
-        model = self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
-        return Replier(model if model.config.reply_head else QuatRoPEForGrounding.from_pretrained().to(self.device))
+        """What reads a question: the model or, where it has no `reply_head` that can be trusted, the bundled one.
 
-    def _replies(self, examples: list[dict[str, Any]], batch_size: int, verify: bool, show_ids: bool) -> list[Reply]:
-        """The model's reply is written out only where the verifier has none to put in its place."""
-        rooms, texts = [each["room"] for each in examples], [each["text"] for each in examples]
-        is_own = self.model.generative and not self.model.config.reply_head
+        Training outside a recipe is of the selector's head alone, and leaves the others behind.
+        """
+        model = self.model
+        is_own = model.config.reply_head and not isinstance(model, PeftModel)
+        if is_own and not model.generative:
+            model.note_unrecorded_training(model.state_dict())
+            is_own = UNRECORDED not in model.config.trained_on
+        return Replier(model if is_own else QuatRoPEForGrounding.from_pretrained(BUNDLED).to(self.device))
 
-        def for_rows(chosen: list[int], run: Callable[..., list[Any]]) -> list[Any]:
-            def batch(places: list[int]) -> list[Any]:
-                return run(*([column[chosen[at]] for at in places] for column in (rooms, texts)))
+    def _replies(self, examples: list[dict[str, Any]], batch_size: int, verify: bool) -> list[Verdict]:
+        def own_replies(rows: Iterable[int]) -> list[str]:
+            outputs = self._selected([examples[row] for row in rows], batch_size, parse=False)
+            return [self.processor.decode(each["tokens"]).strip() for each in outputs]
 
-            return _batched([len(rooms[row]) for row in chosen], batch_size, batch)
-
-        verdicts: list[Verdict | None] = [None] * len(examples)
-        if verify or not is_own:
-            parses = self._parse_all(examples)
-            questions = [read_question(text, bool(parse.views)) for text, parse in zip(texts, parses, strict=True)]
-            rooms = [situated(self.verifier, *row) for row in zip(rooms, questions, parses, strict=True)]
-            texts = [each.asking for each in questions]
-        if verify:
-            readings = for_rows(list(range(len(examples))), self.replier.read)
-            verdicts = [self.verifier.reply(*row) for row in zip(rooms, questions, parses, readings, strict=True)]
-        # A generative model of the user's may know what the boxes do not show.
-        left = [row for row, each in enumerate(verdicts) if each is None or (is_own and each.words == CANNOT_TELL)]
-        if is_own:
-            outputs = self._forward_all([examples[row] for row in left], batch_size)
-            said = [self.processor.decode(each["tokens"]).strip() for each in outputs]
-        else:
-            said = for_rows(left, partial(self.replier.say, only_if_sure=verify))
-        own = dict(zip(left, map(Verdict, said), strict=True))
-        return [make_reply(room.scene, *own.get(row) or verdicts[row], show_ids) for row, room in enumerate(rooms)]  # type: ignore[misc]
+        if self._replies_itself and not verify:
+            return list(map(Verdict, own_replies(range(len(examples)))))
+        asked, own = [(each["room"], each["text"]) for each in examples], own_replies if self._replies_itself else None
+        return self.replier.reply(self.verifier, asked, self._parses(examples), batch_size, verify, own)
 
     def preprocess(
         self, inputs: Any, rooms: dict[Any, CanonicalScene] | None = None, reply: bool = False
@@ -277,7 +283,7 @@ class GroundingPipeline(Pipeline):
                 rooms.clear()
             rooms[key] = self.processor.canonical(scene, viewpoint)
         question = self.processor.question(record["text"], record.get("prompt"), is_description=not reply)
-        is_read = not reply or (self.model.generative and not self.model.config.reply_head)  # else the replier reads it
+        is_read = not reply or self._replies_itself  # else the replier encodes it, once the speaker is placed
         return {
             "room": rooms[key],
             "text": record["text"],
@@ -302,12 +308,10 @@ class GroundingPipeline(Pipeline):
             for row, step in enumerate(steps)
         ]
 
-    def postprocess(self, model_outputs: dict[str, Any], verify: bool = True, top_k: int | None = None) -> Any:
-        room, text = model_outputs["room"], model_outputs["text"]
-        logits = model_outputs["logits"][: len(room)].double().numpy() / self.model.config.score_temperature
+    def postprocess(self, model_outputs: dict[str, Any], top_k: int | None = None) -> Any:
+        room, text, logits, parse = (model_outputs[name] for name in ("room", "text", "logits", "parse"))
         chosen: list[int] = []
         said = self.processor.decode(model_outputs["tokens"]).strip() if "tokens" in model_outputs else None
-        parse = model_outputs.get("parse") or (self.parser(text) if verify else None)
         if said is not None:
             chosen = [row for row in dict.fromkeys(map(int, ID_TOKEN.findall(said))) if row < len(room)]
             if not chosen:
@@ -319,13 +323,12 @@ class GroundingPipeline(Pipeline):
             if logits[chosen[0]] < logits.max():  # beam search can prefer an id that was not the likeliest at its step
                 logits[chosen[0]] = np.nextafter(logits.max(), np.inf)
         if parse:
-            anchors = model_outputs.get("anchors")
             answer = self.verifier.check(
                 room,
                 text,
                 parse,
                 SelectorScores.from_logits(logits),
-                anchor_scores=None if anchors is None else anchors[: len(room)].double().numpy(),
+                anchor_scores=model_outputs["anchors"],
                 own_selector=True,
                 previous=model_outputs["previous"],
             )

@@ -112,7 +112,7 @@ class QuatRoPEProcessor(ProcessorMixin):
             "canonical_turn",
             "relation_cues",
             "reply_head",
-            "feature_source",
+            "appearance_encoder",
         )
         settings = {name: getattr(config, name) for name in names}
         settings |= {"generative": generative, "first_id_token": config.backbone_config.vocab_size}
@@ -286,7 +286,12 @@ class QuatRoPEProcessor(ProcessorMixin):
         }
         objects = {f"object_{name}": array[rows].astype(np.float32) for name, array in arrays.items()}
         if self.settings["feature_size"]:
-            source = self.settings.get("feature_source", "features")
+            encoder = self.settings.get("appearance_encoder")
+            if encoder not in (None, room.scene.appearance_encoder) and any(
+                each.appearance for each in room.scene.objects
+            ):
+                raise InputError(f"the model takes appearances from {encoder}, not {room.scene.appearance_encoder}")
+            source = "appearance" if encoder else "features"
             features, known = object_vectors(room.scene, source, self.settings["feature_size"], required=False)
             objects |= {"object_features": features[rows], "object_features_mask": known[rows]}
         elif any(item.features and not item.label for item in room.scene.objects):

@@ -1,20 +1,34 @@
 """Questions, by select-then-verify: the model reads one and replies, and the verifier checks what the boxes show."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .answers import CANNOT_TELL
+from .language.questions import read_question
+from .language.tree import Parse
+from .modeling_gverifier import GVerifierModel
 from .modeling_quatrope import QuatRoPEForCausalLM, QuatRoPEForGrounding
 from .scenes.canonical import CanonicalScene
-from .verify.replies import Reading
+from .utils.batching import batched
+from .verify.replies import Reading, Verdict, situated
 from .verify.scores import SelectorScores
 
 SURE_REPLY = 0.8  # the probability under which a reply that cannot be checked is not given
 MOST_TOKENS = 16
+
+Asked = tuple[CanonicalScene, str]
+
+
+def _in_batches(run: Callable[[list[Asked]], list[Any]], asked: list[Asked], batch_size: int) -> list[Any]:
+    return batched([len(room) for room, _ in asked], batch_size, lambda rows: run([asked[row] for row in rows]))
+
+
+def _inputs(model: Any, asked: list[Asked]) -> dict[str, Tensor]:
+    return dict(model.processor.pad([model.processor.encode(*each) for each in asked]).to(model.device))
 
 
 class Replier:
@@ -27,14 +41,10 @@ class Replier:
     def generator(self) -> QuatRoPEForCausalLM:
         return self.selector.with_head(QuatRoPEForCausalLM)
 
-    def _inputs(self, model: Any, rooms: Sequence[CanonicalScene], texts: Sequence[str]) -> dict[str, Tensor]:
-        encoded = [model.processor.encode(room, text) for room, text in zip(rooms, texts, strict=True)]
-        return dict(model.processor.pad(encoded).to(model.device))
-
     @torch.inference_mode()
-    def read(self, rooms: Sequence[CanonicalScene], texts: Sequence[str]) -> list[Reading]:
+    def read(self, asked: list[Asked]) -> list[Reading]:
         """Each question's kind, and the objects that it is about."""
-        output, config = self.selector(**self._inputs(self.selector, rooms, texts)), self.selector.config
+        output, config = self.selector(**_inputs(self.selector, asked)), self.selector.config
         logits, anchors = output.logits.double().cpu().numpy(), output.anchor_logits.sigmoid().double().cpu().numpy()
         return [
             Reading(
@@ -42,13 +52,13 @@ class Replier:
                 SelectorScores.from_logits(logits[row, : len(room)] / config.score_temperature),
                 anchors[row, : len(room)],
             )
-            for row, room in enumerate(rooms)
+            for row, (room, _) in enumerate(asked)
         ]
 
     @torch.inference_mode()
-    def say(self, rooms: Sequence[CanonicalScene], texts: Sequence[str], only_if_sure: bool) -> list[str]:
+    def say(self, asked: list[Asked], only_if_sure: bool) -> list[str]:
         """The model's own replies, with id tokens."""
-        model, inputs = self.generator, self._inputs(self.generator, rooms, texts)
+        model, inputs = self.generator, _inputs(self.generator, asked)
         assert model.processor is not None
         output = model.generate(
             **inputs, do_sample=False, max_new_tokens=MOST_TOKENS, output_logits=True, return_dict_in_generate=True
@@ -61,3 +71,31 @@ class Replier:
             model.processor.decode(reply).strip() if sure or not only_if_sure else CANNOT_TELL
             for reply, sure in zip(tokens, is_sure, strict=True)
         ]
+
+    def reply(
+        self,
+        verifier: GVerifierModel,
+        asked: list[Asked],
+        parses: Sequence[Parse],
+        batch_size: int,
+        verify: bool = True,
+        own_replies: Callable[[list[int]], list[str]] | None = None,
+    ) -> list[Verdict]:
+        """The model's reply is written out only where the verifier has none to put in its place.
+
+        Args:
+            own_replies: another generative model's replies for some rows. It may know what the boxes do not show.
+        """
+        questions = [read_question(text, bool(parse.views)) for (_, text), parse in zip(asked, parses, strict=True)]
+        rows = list(zip((room for room, _ in asked), questions, parses, strict=True))
+        asked = [(situated(verifier, *row), row[1].asking) for row in rows]
+        verdicts: dict[int, Verdict] = {}
+        for row, reading in enumerate(_in_batches(self.read, asked, batch_size) if verify else ()):
+            verdict = verifier.reply(asked[row][0], questions[row], parses[row], reading)
+            if verdict and not (own_replies and verdict.words == CANNOT_TELL):
+                verdicts[row] = verdict
+        left = [row for row in range(len(asked)) if row not in verdicts]
+        say = partial(self.say, only_if_sure=verify)
+        said = own_replies(left) if own_replies else _in_batches(say, [asked[row] for row in left], batch_size)
+        verdicts.update(zip(left, map(Verdict, said), strict=True))
+        return [verdicts[row] for row in range(len(asked))]

@@ -141,9 +141,20 @@ def test_the_bundled_model_replies_to_questions(pipe, room, cli, examples):
     )
 
 
+def test_the_model_alone_replies_and_the_verifier_corrects_it(pipe, room):
+    sides = ["is the bin left or right of the desk?", "is the desk left or right of the bin?"]
+    assert pipe.ask(room, [*sides, "what is the sofa made of?"], verify=False) == ["right", "left", "I cannot tell"]
+    chairs = [{"id": at, "label": "chair", "center": [at, 0, 0.4], "size": [0.5, 0.5, 0.8]} for at in range(37)]
+    said = [pipe.ask({"objects": chairs}, "how many chairs are there?", verify=verify) for verify in (False, True)]
+    assert said[0] != said[1] == "37"
+
+
+def test_a_selector_whose_other_heads_have_drifted_does_not_read_the_questions(room, awake):
+    drifted = quatrope.pipeline(awake(quatrope.QuatRoPEForGrounding.from_pretrained()))
+    assert drifted.ask(room, "how many chairs are there?") == "3" and drifted.replier.selector is not drifted.model
+
+
 def test_wrong_calls(pipe, room):
-    with pytest.raises(InputError, match="without the verifier"):
-        pipe.ask(room, "what is on the desk?", verify=False)
     with pytest.raises(InputError, match="no option verfy"):
         pipe(scene=room, text="the sofa", verfy=False)
     with pytest.raises(InputError, match=r"pipe\(scene"):

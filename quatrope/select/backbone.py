@@ -291,6 +291,32 @@ class QuatRoPEPreTrainedModel(SavedModel):
         present = {path.split(".")[-1] for path, _ in self.named_modules()}
         return [name for name in NEW_MODULES if name in present and self.learns(name)]
 
+    def add_features(self, feature_size: int, appearance_encoder: str | None = None) -> Self:
+        """Let a trained model take a vector for each object. It answers as before, until it is trained with them.
+
+        Args:
+            feature_size, appearance_encoder: as in `QuatRoPEConfig`.
+
+        Returns:
+            This model.
+
+        Example:
+            >>> model = quatrope.QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED)
+            >>> model.add_features(768, "google/siglip2-base-patch16-224").config.feature_size
+            768
+        """
+        if self.config.feature_size:
+            raise InputError(f"the model takes {self.config.feature_size} features already")
+        encoder = self.base_model.object_encoder
+        encoder.add_features(feature_size)
+        for parameter in encoder.features[-1].parameters():
+            nn.init.zeros_(parameter)
+        settings = {"feature_size": feature_size, "appearance_encoder": appearance_encoder}
+        self.config.update(settings)
+        if self.processor is not None:
+            self.processor.settings |= settings
+        return self
+
     # LoRA
 
     def _lora_layers(self) -> list[lora.LoraLayer]:

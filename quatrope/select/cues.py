@@ -81,7 +81,7 @@ def _layout(room: CanonicalScene, rows: np.ndarray, door: np.ndarray | None) -> 
 
 
 def _from_speaker(room: CanonicalScene) -> np.ndarray:
-    """[N, 5] each object's distance, its direction as right and ahead, and whether the place and the heading are known."""
+    """[N, 5] each object's distance, its direction as right and ahead, and whether place and heading are known."""
     if room.viewer_position is None:
         return np.zeros((len(room), 5))
     offsets, is_turned = room.centers[:, :2] - room.viewer_position, room.viewer_direction is not None

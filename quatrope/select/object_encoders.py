@@ -74,11 +74,15 @@ class ObjectEncoder(nn.Module):
         self.attributes = nn.Sequential(nn.Linear(inputs, 256), nn.GELU(), nn.Linear(256, hidden, bias=False))
         self.attributes[2].weight.data.mul_(0.3)  # type: ignore[operator]
         self.no_label = nn.Parameter(torch.zeros(hidden))
-        self.features = _projector(config.feature_size, hidden) if config.feature_size else None
+        self.features: nn.Sequential | None = None
         if config.feature_size:
-            self.no_features = nn.Parameter(torch.zeros(hidden))
+            self.add_features(config.feature_size)
         if self.relation_cues:
             self.own_cues, self.mention_cues = _CueProjection(self.attribute_size), _CueProjection(CUE_SIZE)
+
+    def add_features(self, size: int) -> None:
+        self.features = _projector(size, len(self.no_label)).to(self.no_label)
+        self.no_features = nn.Parameter(torch.zeros_like(self.no_label))
 
     def embed_cues(self, objects: ObjectInputs, rows: Tensor, index: Tensor) -> Tensor:
         """[M, 1 + mentions, CUE_RANK] each token's own attributes, and then its cues for each mention."""

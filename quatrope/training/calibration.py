@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from ..answers import scores_by_row
 from ..language.tree import Parse
-from ..metrics.evaluation import Row, run
+from ..metrics.evaluation import Row
 from ..modeling_gverifier import GVerifierModel
 from ..pipelines import GroundingPipeline, pipeline
 from ..scenes.canonical import CanonicalScene
@@ -36,6 +36,7 @@ class Case:
     parse: Parse
     scores: SelectorScores
     right: np.ndarray
+    anchor_scores: np.ndarray | None = None
 
 
 Objective = Callable[[Sequence[Case], Sequence[dict[str, Any]]], float]
@@ -43,15 +44,18 @@ Objective = Callable[[Sequence[Case], Sequence[dict[str, Any]]], float]
 
 def make_cases(pipe: GroundingPipeline, rows: Sequence[Row]) -> list[Case]:
     """The rows, selected and parsed once, so that they can be verified many times."""
-    rooms: dict[Any, CanonicalScene] = {}
-    cases = []
-    for (scene, query), answer in run(pipe, rows, len(rows), verify=False):
-        key = scene.scene_id, query.viewpoint
-        rooms[key] = rooms.get(key) or CanonicalScene(scene, query.viewpoint)
-        logits = np.log(scores_by_row(scene, answer) + np.finfo(float).tiny)
-        right = np.array([float(item.id in (query.target_ids or ())) for item in scene.objects])
-        cases.append(Case(rooms[key], query.text, pipe.parser(query.text), SelectorScores.from_logits(logits), right))
-    return cases
+    inputs = [{"scene": scene, "text": query.text, "viewpoint": query.viewpoint} for scene, query in rows]
+    return [
+        Case(
+            each["room"],
+            query.text,
+            each["parse"],
+            SelectorScores.from_logits(each["logits"]),
+            np.array([float(item.id in (query.target_ids or ())) for item in scene.objects]),
+            each["anchors"],
+        )
+        for (scene, query), each in zip(rows, pipe.select(inputs), strict=True)
+    ]
 
 
 def log_score(cases: Sequence[Case], answers: Sequence[dict[str, Any]]) -> float:
@@ -69,8 +73,21 @@ def honesty(cases: Sequence[Case], answers: Sequence[dict[str, Any]]) -> float:
     return -abs(float(np.mean([scores.max() - right[scores.argmax()] for scores, right in tops if right.any()])))
 
 
+def top_score_likelihood(cases: Sequence[Case], answers: Sequence[dict[str, Any]]) -> float:
+    """How well the top score tells whether the top candidate is right."""
+    tops = [(scores_by_row(case.room.scene, answer), case.right) for case, answer in zip(cases, answers, strict=True)]
+    return float(
+        np.mean([np.log(scores.max() if right[scores.argmax()] else 1.001 - scores.max()) for scores, right in tops])
+    )
+
+
 def answers_to(verifier: GVerifierModel, cases: Sequence[Case]) -> list[dict[str, Any]]:
-    return [verifier.check(case.room, case.text, case.parse, case.scores, own_selector=True) for case in cases]
+    return [
+        verifier.check(
+            case.room, case.text, case.parse, case.scores, anchor_scores=case.anchor_scores, own_selector=True
+        )
+        for case in cases
+    ]
 
 
 def fit_weights(

@@ -1,7 +1,8 @@
 """Training tasks for the selector and for the generative model."""
 
+from collections import defaultdict
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -14,6 +15,7 @@ from ..hub_datasets.synthetic import generate
 from ..hub_datasets.synthetic.questions import captions, groundings, questions
 from ..hub_datasets.synthetic.teacher import taught
 from ..language.parser import Parser, default_parser
+from ..language.tree import Parse
 from ..metrics.evaluation import Row
 from ..modeling_gverifier import GVerifierModel
 from ..modeling_quatrope import QuatRoPEForCausalLM, QuatRoPEForGrounding
@@ -30,10 +32,20 @@ from .calibration import calibrate_for
 from .examples import augmented, room_example
 from .noise import Noise, loosened
 from .recipe import Recipe
-from .rewording import LONE_SHARE, UNNAMED_SHARE, by_place_alone, mirrored, twins_of, with_anchors, without_rows
+from .rewording import (
+    LONE_SHARE,
+    UNNAMED_SHARE,
+    by_place_alone,
+    mirrored,
+    twins_of,
+    with_anchors,
+    with_mentions,
+    without_rows,
+)
 from .stream import Stream
 
 SENTENCES_A_ROOM = 4
+FEATURE_KEYS = ("feature_size", "appearance_encoder")
 SCORED_SHARE = 0.25  # of the rooms with label noise, those that have `label_scores`
 REPLIED_SHARE = 0.1  # of the descriptions, those that a model with both heads also answers in words
 CROWDED_SHARE = 0.04  # of the examples, those with twice `max_tokens`, as a whole room has many objects
@@ -63,6 +75,10 @@ class SelectTask:
         self.per_room = SENTENCES_A_ROOM * (2 if recipe.written else 1)
         self.stream: Stream[Any] = Stream(recipe, rows, self.generate, self.per_room)
         self.held_out = held_out
+        self._texts = defaultdict[str, dict[str, None]](dict)
+        for scene, query in rows:
+            self._texts[scene.scene_id][query.text] = None
+        self._parses = cache(self._parse_room)
         self.validation = [
             room_example(self.processor, CanonicalScene(scene, query.viewpoint), query, None, None)
             for scene, query, *_ in self.stream.validation(held_out)
@@ -74,14 +90,16 @@ class SelectTask:
             model = self.model_class.from_backbone(
                 recipe.backbone, num_layers=recipe.num_layers, dtype=torch.float32, **recipe.config
             )
-        elif recipe.num_layers or set(recipe.config) - {"score_temperature", "igre_layers"}:
+        elif recipe.num_layers or set(recipe.config) - {"score_temperature", "igre_layers", *FEATURE_KEYS}:
             raise InputError("num_layers and config shape a new model; to change them, start from a --backbone")
         else:
             source = BUNDLED if recipe.model == "bundled" else recipe.model
-            settings = {key: value for key, value in recipe.config.items() if key != "igre_layers"}
+            settings = {key: value for key, value in recipe.config.items() if key == "score_temperature"}
             model = self.model_class.from_pretrained(source, dtype=torch.float32, **settings)
             if "igre_layers" in recipe.config:
                 keep_igre(model.model.backbone, model.config, recipe.config["igre_layers"])
+            if "feature_size" in recipe.config:
+                model.add_features(*map(recipe.config.get, FEATURE_KEYS))
         if recipe.lora and not model.config.lora:
             model.add_lora(**recipe.lora.model_dump())
         for parameter in model.parameters():
@@ -97,6 +115,11 @@ class SelectTask:
     def parser(self) -> Parser:
         source = None if self.recipe.model == "bundled" else self.recipe.model
         return own_part(Parser.from_pretrained, source, "parser") or default_parser()
+
+    def _parse_room(self, scene_id: str) -> dict[str, Parse]:
+        """A room's sentences are parsed together, which is several times faster, and once for all epochs."""
+        texts = list(self._texts[scene_id])
+        return dict(zip(texts, self.parser.parse_all(texts), strict=True))
 
     def _sentences(self, seed: str) -> list[Row]:
         """The rows of one generated room, or generated rows about one of the user's."""
@@ -133,13 +156,13 @@ class SelectTask:
 
     def _reworded(self, scene: Scene, query: Query, rng: Random) -> Row:
         """One of the user's rows with its anchors, and now and then mirrored, or without twins or a name."""
-        room, parse = CanonicalScene(scene, query.viewpoint), self.parser(query.text)
-        query = with_anchors(room, query, parse)
+        room, parse = CanonicalScene(scene, query.viewpoint), self._parses(scene.scene_id)[query.text]
+        anchored = with_anchors(room, with_mentions(scene, query), parse)
         if rng.random() >= LONE_SHARE:
             is_mirrored = self.model.config.layout == "question_first" and rng.random() < 0.5
-            return (is_mirrored and mirrored(scene, query, parse)) or (scene, query)
+            return (is_mirrored and mirrored(scene, anchored, parse)) or (scene, anchored)
         unnamed = rng.random() < UNNAMED_SHARE and by_place_alone(room, query, parse, rng)
-        return without_rows(scene, twins_of(room, query, parse)), unnamed or query
+        return without_rows(scene, twins_of(room, anchored, parse)), unnamed or anchored
 
     def example(self, index: int) -> Encoded:
         rng = Random(f"{self.recipe.seed} {index}")

@@ -26,21 +26,23 @@ _SIDE = re.compile(r"(?<![a-z])(?:left|right)", re.IGNORECASE)
 OPENINGS = f"(the {UNNAMED_NOUNS}|the {UNNAMED_NOUNS} is|the {UNNAMED_NOUNS} that is|find the {UNNAMED_NOUNS}|it is)"
 
 
+def with_mentions(scene: Scene, query: Query) -> Query:
+    """The query with the other objects of its `mentions` as anchors. Those are pairs of a phrase and its ids."""
+    mentioned = (each for _, ids in query.extra.get("mentions") or () for each in ids if each in scene)
+    anchors = tuple(each for each in dict.fromkeys(mentioned) if each not in (query.target_ids or ()))
+    return query if query.anchor_ids else replace(query, anchor_ids=anchors)
+
+
 def with_anchors(room: CanonicalScene, query: Query, parse: Parse) -> Query:
-    """The query with the anchors of its first relation, where inverse querying is sure of them."""
+    """The query with the anchors of its relations, where it has none and inverse querying is sure of them."""
     if query.anchor_ids or len(query.target_ids or ()) != 1 or parse.target is None:
         return query
     target = room.scene.row((query.target_ids or ())[0])
     scorer = scorer_for_target(room, parse, target)
-    for relation in parse.target.relations:
-        found = (
-            find_anchors(scorer, target, relation)
-            if relation.anchors and RELATIONS[relation.type].needs_anchor
-            else None
-        )
-        if found and found.confidence >= SURE:
-            return replace(query, anchor_ids=tuple(room.scene.objects[row].id for row in found.rows))
-    return query
+    anchored = [each for each in parse.target.relations if each.anchors and RELATIONS[each.type].needs_anchor]
+    found = (find_anchors(scorer, target, relation) for relation in anchored)
+    rows = (row for each in found if each and each.confidence >= SURE for row in each.rows)
+    return replace(query, anchor_ids=tuple(room.scene.objects[row].id for row in dict.fromkeys(rows)))
 
 
 def twins_of(room: CanonicalScene, query: Query, parse: Parse) -> set[int]:

@@ -3,12 +3,15 @@
 import numpy as np
 from scipy.special import expit, softmax
 
-from ..language.names import is_description
+from ..language.names import NARROWER, is_description
 from ..language.tree import NOT, PREVIOUS, SPEAKER, Entity, Parse, Relation
 from ..relations import RELATIONS, ROSE_RELATIONS
-from ..scenes.catalog import UNNAMED
+from ..scenes.catalog import STRUCTURE, UNNAMED, is_known
 from ..scenes.colors import COLOR_WORDS
 from .candidates import Evidence
+from .names import Names
+
+MOST_MISS = 0.9  # so that the candidates keep their order
 
 # The orderings that a box settles by itself.
 OWN_ORDERINGS = (
@@ -58,6 +61,31 @@ def fuse(probs: np.ndarray, evidence: Evidence, selector_share: float, floor: fl
     geometric[evidence.rows] = likelihood
     selected = np.log((probs / probs.max() + floor) * priors**weights.score_power)
     return selector_share * selected + (1 - selector_share) * (geometric - geometric.max())
+
+
+def presence(target: Entity, evidence: Evidence, names: Names, best: int) -> float:
+    """The probability that what is meant is among the candidates, and not under a wrong label.
+
+    A wrong label seldom shows in its box. It shows in a sentence that fits even the `best` row badly, that compares
+    where there are no rivals, or that names an anchor which is not there.
+    """
+    weights, place = evidence.weights, np.flatnonzero(evidence.rows == best)
+    relations = [each for each in evidence.constraints if isinstance(each.claim, Relation)]
+    pairs = [each for each in relations if each.truth is not None and RELATIONS[each.claim.type].kind == "pair"]  # type: ignore[union-attr]
+    truth = min((float(each.truth[place].max(initial=0)) for each in pairs), default=1)  # type: ignore[index]
+    compares = any(RELATIONS[each.type].kind == "ordering" for each in target.relations)
+    anchors = [each for each in list(target.walk())[1:] if is_known(each.name) and each.name not in STRUCTURE]
+    has_rivals = (evidence.membership > weights.sure_membership).sum() > 1
+    misses = (
+        weights.unreliable_miss * names.unreliable,
+        weights.false_miss * (1 - truth) ** 2,
+        weights.lone_miss * (compares and not has_rivals),
+        weights.anchor_miss * any(not names.has(each.said) for each in anchors),
+        weights.name_miss
+        * (target.name not in UNNAMED and not names.guesses.mostly and evidence.name_fits[best] < NARROWER),
+        weights.twin_miss * (has_rivals and bool(target.relations)),
+    )
+    return float(np.prod(1 - np.minimum(misses, MOST_MISS)))
 
 
 def probabilities(logits: np.ndarray, nothing_fits: float, good_boxes: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from .decision import Decision, decide
 from .denoiser import LabelDenoiser, label_posterior
 from .evidence import RelationScorer
 from .explanation import explain_relations, question
-from .fusion import fuse, is_familiar, is_plain, probabilities
+from .fusion import fuse, is_familiar, is_plain, presence, probabilities
 from .guesses import guesses_of
 from .refusal import refusal
 from .reranker import ResidualReranker
@@ -100,7 +100,7 @@ class Verification:
         if (self.own_selector or evidence.has_relation or scores.is_flat) and self.alpha != 0:
             floor = weights.own_selector_floor if self.own_selector else weights.selector_floor
             logits = fuse(probs, evidence, share, floor, priors) / (weights.temperature or config.score_temperature)
-            is_right = priors**weights.miss_power * (1 - weights.unreliable_miss * scorer.names.unreliable)
+            is_right = priors**weights.miss_power * presence(target, evidence, scorer.names, int(logits.argmax()))
             probs = probabilities(logits, nothing.logit, is_right)
         decision = decide(scorer.room, target, evidence, probs, scores.probs)
         if nothing.logit > 0:

@@ -30,7 +30,6 @@ class ScoringWeights:
     size_floor: float = 0.05  # and what is then left of one of the wrong size
     size_tolerance: float = 0.5  # of the squared log ratio to a kind's usual size
     label_doubt: float = 0.95  # how much of a label's weight a denoiser's doubt takes away
-    unreliable_miss: float = 0.25  # the chance that no candidate is meant, where a denoiser finds the labels guessed
     likely_kind: float = 0.05  # the least probability at which a denoiser's guess stands for a name
 
     # Salience, which stands in for a name that is not said
@@ -115,12 +114,22 @@ class ScoringWeights:
     large_anchor: float = 1.2  # metres; smaller things go unlabelled so often that their absence proves nothing
     refusal_sharpness: float = 4.0  # the logit of "nothing fits" for each factor of e by which a bar is missed
 
+    # The chance that what is meant is no candidate, for each sign of a wrong label. These leave the order as it is.
+    unreliable_miss: float = 0.25  # a denoiser takes the labels for guesses
+    false_miss: float = 0.3  # a relation is false of the best candidate
+    lone_miss: float = 0.4  # "the left one", with no rival
+    anchor_miss: float = 0.2  # an anchor is not in the room
+    name_miss: float = 0.3  # the best candidate has another name
+    twin_miss: float = 0.05  # it has rivals, and so may have one more
+
     # The decision
     temperature: float | None = None  # in place of the config's `score_temperature`
     plural_name: float = 0.35  # the least name score of each of several
     plural_support: float = 0.5  # and the least share of the best one's constraints
     ambiguity: float = 0.85  # another candidate fits as well if it has this share of the best one's evidence
 
+
+MISSES = ("unreliable_miss", "false_miss", "lone_miss", "anchor_miss", "name_miss", "twin_miss")
 
 # What differs in a room whose names are mostly a model's guesses. A false relation or colour may there only show that
 # an anchor was misnamed or a box is loose, and our selector reads only the likeliest labels.
@@ -133,11 +142,12 @@ GUESSED_ROOM = {
     "constraint_power": 0.91,
     "temperature": 1.11,
     **dict.fromkeys(("color_bar", "relation_bar", "literal_bar", "narrower_name_bar", "broader_name_bar"), 0.0),
+    **dict.fromkeys(MISSES, 0.0),
     "large_anchor": 1000.0,
 }
 
 # What verifiers of earlier formats were calibrated with, where that differs.
-FORMAT_2 = {
+FORMAT_2 = dict.fromkeys(MISSES, 0.0) | {
     "broader_size_bar": 0.0,
     "hung_thinness": 0.0,
     "inherited_place": 0.0,
@@ -148,7 +158,6 @@ FORMAT_2 = {
     "stacked_share": 0.3,
     "trust": 1.0,
     "unlikely_share": 1.0,
-    "unreliable_miss": 0.0,
     "unnamed_centring": 0.0,
     "unnamed_nearness": 0.0,
     "unnamed_sharpness": 0.0,

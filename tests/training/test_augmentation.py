@@ -11,7 +11,7 @@ from quatrope.scenes import Viewpoint
 from quatrope.scenes.canonical import CanonicalScene
 from quatrope.training.examples import askew
 from quatrope.training.noise import Noise, originals
-from quatrope.training.rewording import by_place_alone, twins_of, with_anchors
+from quatrope.training.rewording import by_place_alone, mirrored, twins_of, with_anchors, with_mentions
 
 
 def row(room, text, target):
@@ -71,3 +71,18 @@ def test_a_room_is_set_askew_whole_but_never_away_from_a_viewpoint(room):
 def test_twins_stay_where_the_sentence_speaks_of_them(room):
     assert twins_of(*row(room, "the chair next to the window", "chair-2")) == {10, 12}
     assert twins_of(*row(room, "the chair farthest from the blue chair", "chair-2")) == set()
+
+
+def test_a_mirrored_row_swaps_its_sides_and_stays_true(room):
+    scene, query = quatrope.Scene.from_dict(room), quatrope.Query("study", "the chair Left of the desk", ("chair-1",))
+    image, swapped = mirrored(scene, query, quatrope.parse(query.text))
+    assert swapped.text == "the chair right of the desk"
+    assert quatrope.rerank(image, swapped.text, [0] * 19)["object_ids"] == ["chair-1"]
+    loose = quatrope.Query("study", "the right chair is the one by the window, right?", ("chair-2",))
+    assert mirrored(scene, loose, quatrope.parse(loose.text)) is None
+
+
+def test_mentioned_objects_are_anchors(room):
+    mentions = [["chair", ["chair-2"]], ["window", ["window"]], ["it", ["chair-2"]], ["piano", ["gone"]]]
+    query = quatrope.Query("study", "a chair by the window", ("chair-2",), extra={"mentions": mentions})
+    assert with_mentions(quatrope.Scene.from_dict(room), query).anchor_ids == ("window",)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from random import Random
 from typing import Any
 
@@ -265,7 +266,7 @@ class Teacher:
             }
             if is_unnamed and "?" not in line:  # put as a question, it asks which thing
                 extra["question_kind"] = "which"
-            anchors = tuple(ids[each] for each in dict.fromkeys(sum(checked, [])) if each != evidence.rows[top])
+            anchors = tuple(ids[each] for each in dict.fromkeys(chain(*checked)) if each != evidence.rows[top])
             text = self._spoken(sentence, words, rows)
             return Query(self.room.scene.scene_id, text, (ids[evidence.rows[top]],), anchors, extra=extra)
         return None

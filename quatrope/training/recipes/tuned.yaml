@@ -3,16 +3,22 @@ model: bundled
 parse_queries: true
 stages:
   - task: select
-    generated: 0.2
+    generated: 0.25
     own_rooms: 0.9
+    written: 0.5
+    mix: {ground: 0.75, question: 0.25}
     relations: [closest, farthest]
     relations_share: 0.3
-    label_noise: 0.25
-    max_tokens: 38
-    sentences: 48000
-    batch_size: 24
-    micro_batch_size: 12
-    learning_rate: 8.0e-4
+    label_noise: 0.3
+    max_tokens: 36
+    sentences: 192000
+    batch_size: 128
+    micro_batch_size: 32
+    optimizer: muon
+    learning_rate: 2.0e-3
+    weight_decay: 0.04
+    save_every: 50
+    validate_every: 250
   - task: recognize  # a "sentence" here is one room
     generated: 0.15
     label_noise: 0.65
