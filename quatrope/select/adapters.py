@@ -7,7 +7,7 @@ import json
 import shutil
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from huggingface_hub import ModelCard
@@ -107,6 +107,11 @@ def _copy_parts(model: SavedModel, folder: Path) -> None:
                         shutil.copyfile(found, staged / name)
 
 
+def _is_format_2_bundle(base: str | None) -> bool:
+    """Whether a saved adapter names the package's own weights as its base. Later ones hold a copy of theirs."""
+    return PureWindowsPath(base or "").parts[-2:] == BUNDLED.parts[-2:]
+
+
 def prepare_adapters(model: SavedModel, configs: dict[str, PeftConfig]) -> None:
     """Once peft has added adapters, make what trains and what is saved the same.
 
@@ -116,6 +121,9 @@ def prepare_adapters(model: SavedModel, configs: dict[str, PeftConfig]) -> None:
     for name, config in configs.items():
         if isinstance(vars(config).get("save_pretrained"), _SaveWithBase) and config.save_pretrained.model is model:
             continue
+        is_other_bundle = model.name_or_path == str(BUNDLED) and _is_format_2_bundle(config.base_model_name_or_path)
+        if is_other_bundle and config.inference_mode:
+            raise InputError("this adapter is for the bundled selector of format 2: pass its folder to from_pretrained")
         config = configs[name] = copy.copy(config)  # the caller may use theirs again
         config.save_pretrained = _SaveWithBase(model, config)
         if not config.inference_mode:
@@ -152,6 +160,8 @@ def find_base(source: Source, **hub: Any) -> tuple[Source, dict[str, Any]] | Non
     if find_file(source, "config.json", **in_subfolder(hub, ADAPTER_BASE)):
         return source, in_subfolder(hub, ADAPTER_BASE)
     base = json.loads(Path(path).read_text(encoding="utf-8")).get("base_model_name_or_path")
+    if _is_format_2_bundle(base):
+        return BUNDLED / "format2", {}
     if not base or (Path(base).is_absolute() and not Path(base).is_dir()):
         raise InputError(
             f"{source}: the adapter's base model {base} is not here; load it with PeftModel.from_pretrained"

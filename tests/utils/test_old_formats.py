@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from peft import PeftModel
 from safetensors.torch import load_file
 
 import quatrope
@@ -89,3 +90,12 @@ def test_a_built_dataset_gives_its_queries_and_scenes(release, expected):
     assert quatrope.load_queries(release / "dataset")["text"] == [each.text for each in queries]
     written = [json.loads(line) for line in (release / "dataset/scenes.jsonl").read_text().splitlines()]
     assert [scene.to_dict() for scene in scenes.values()] == written
+
+
+def test_an_adapter_over_the_bundled_selector_opens_on_the_weights_that_it_had():
+    folder = DATA / "format2" / "adapter"
+    model = quatrope.QuatRoPEForGrounding.from_pretrained(folder)
+    logits = model(**model.processor(folder.with_name("scene.json"), "the red chair")).logits[0]
+    assert logits.tolist() == pytest.approx(json.loads((folder / "logits.json").read_text()), abs=1e-3)
+    with pytest.raises(quatrope.InputError, match="bundled selector of format 2"):
+        PeftModel.from_pretrained(quatrope.QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED), folder)
