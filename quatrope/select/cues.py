@@ -151,6 +151,7 @@ def _nearest(room: CanonicalScene, rows: np.ndarray, weights: np.ndarray) -> tup
     count = min(NEAREST, int((weights > 0).sum(axis=1).max()))
     anchors = named[np.argpartition(-closeness, count - 1, axis=-1)[..., :count]]
     prior = weights[np.arange(len(weights))[:, None], anchors]
+    anchors = np.where(prior > 0, anchors, rows[:, None, None])  # any other filler would depend on the order
     return anchors, prior * ~room.same_box(rows[:, None, None], anchors)
 
 

@@ -32,7 +32,6 @@ HEADINGS = {"left_of": (-1, 0), "right_of": (1, 0), "front_of": (0, 1), "behind"
 # As they follow "is it left or right of the desk?".
 OFFERED = DIRECTIONS | {"front_of": "in front", "behind": "behind", "above": "above", "below": "below"}
 COMPARED = {"taller": "tallest", "shorter": "least_tall", "larger": "largest", "smaller": "smallest"}
-UNNAMED_SHARE = 1e-3  # what an object keeps, of the model's belief in it, if the question does not name it
 
 
 class Verdict(NamedTuple):
@@ -89,15 +88,17 @@ class _Asking:
 
     @cached_property
     def named(self) -> np.ndarray:
-        """[N] how well each object fits any name in the question."""
+        """[M, N] how well each object fits each name in the question that the room has."""
         names = {*self.mentioned, *(each.said for each in self.entities if each.name not in (*UNNAMED, SPEAKER))}
         scores = [self.scorer.names.name_scores(name) for name in names if self.scorer.names.has(name)]
-        return np.max([np.zeros(len(self.room)), *(each for each in scores if each is not None)], axis=0)
+        return np.array([np.zeros(len(self.room)), *(each for each in scores if each is not None)])
 
     def pick(self, scores: np.ndarray, taken: Sequence[int] = ()) -> int | None:
-        """The model's choice among the named objects that are not of a kind already `taken`."""
-        left = self.named * ~np.isin(self.room.label_numbers, self.room.label_numbers[list(taken)])
-        return int((scores * (left + UNNAMED_SHARE)).argmax()) if left.max() > self.weights.plural_name else None
+        """The model's choice among the objects of those names that stand for none of the rows `taken`."""
+        fits = self.named[:, list(taken)]
+        left = self.named[~((fits == fits.max(axis=0)) & (fits > 0)).any(axis=1)].max(axis=0)
+        left[list(taken)] = 0
+        return int((scores * left**2).argmax()) if (scores * left).any() else None
 
     def things(self, subjects: int, anchors: int = 0) -> list[int] | None:
         """The objects that are compared and then their anchor; None if the room lacks one."""

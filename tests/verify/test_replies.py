@@ -26,7 +26,7 @@ def reply(room, kind, marked, viewpoint=None, anchor=None):
     parse, is_anchor = build_parse(sentence), np.array([item.id == anchor for item in scene.objects])
     question = read_question(sentence.text, bool(parse.views))
     seen = situated(VERIFIER, CanonicalScene(scene, Viewpoint.of(viewpoint)), question, parse)
-    reading = Reading(kind, SelectorScores.from_logits(-9.0 * is_anchor), 1.0 * is_anchor)
+    reading = Reading(kind, SelectorScores.from_logits(-9.0 * is_anchor), 0.01 + is_anchor)
     verdict = VERIFIER.reply(seen, question, parse, reading)
     return verdict and make_reply(scene, *verdict, show_ids=False)
 
@@ -49,7 +49,7 @@ def reply(room, kind, marked, viewpoint=None, anchor=None):
         ("height", "how tall is the [desk]1*?", "0.76 m", {"desk"}),
         ("shape", "what shape is the [desk]1*?", "rectangular", {"desk"}),
         ("taller", "which is [taller]tallest(1), the [plant]1* or the [sofa]2*?", "plant", {"plant"}),
-        ("smaller", "[sofa]1* versus bin, which takes less room?", "bin", {"bin"}),
+        ("smaller", "[sofa]1* versus bin, which takes less room?", "trash can", {"bin"}),
         ("where", "where is the [monitor]1*?", "on the desk", {"monitor", "desk"}),
         ("describe", "describe the [monitor]1*", "the black monitor on the desk", {"monitor", "desk"}),
         ("in_room", "NONE am i in the bathroom?", "no", set()),
