@@ -1,12 +1,15 @@
 """The selector alone and the whole pipeline on each benchmark; with --blind, the verifier without our selector."""
 
 import numpy as np
-from common import accuracy, description_logits, inputs, load, options, report
+from common import accuracy, inputs, load, options, report
 from scipy.special import softmax
 
 import quatrope
+from quatrope import Scene
+from quatrope.language.names import match, mentions
 from quatrope.metrics.evaluation import reference
 from quatrope.metrics.scores import grounding, reranking
+from quatrope.scenes.catalog import normalize
 
 BENCHMARKS = {
     "nr3d": ("nr3d_dev", "scenes_dev"),
@@ -15,6 +18,17 @@ BENCHMARKS = {
     "scanrefer-detected": ("scanrefer_dev", "scenes_dev_detected"),
     "asr": ("asr", "scenes_asr"),
 }
+
+
+def description_logits(scene: Scene, text: str) -> np.ndarray:
+    """A selector that sees no positions: it favours the labels that the sentence names, and the first name most."""
+    labels = [normalize(item.label or "") for item in scene.objects]
+    names = [name for name, _ in mentions(text.lower(), labels)]
+    fits = [
+        max((match(name, label) * (6 if place == 0 else 4) for place, name in enumerate(names)), default=0)
+        for label in labels
+    ]
+    return np.array(fits) - 3
 
 
 def main() -> None:
@@ -34,12 +48,13 @@ def main() -> None:
         references = [
             reference(true_scenes[query.scene_id] if detected else scene, query, not detected) for scene, query in rows
         ]
-        # The pipeline's second stage is run on its first stage's scores, so that one pass measures both.
+        # The selector reads every object here. The pipeline itself skips it, or shows it a few.
         chosen = list(pipe.select(inputs(rows)))
         selected = [pipe.postprocess(each | {"parse": None}) for each in chosen]
-        verified = [pipe.postprocess(each) for each in chosen]
+        unskipped, verified = [pipe.postprocess(each) for each in chosen], pipe(inputs(rows))
         flat = [pipe.postprocess(each | {"logits": np.zeros(len(each["room"])), "anchors": None}) for each in chosen]
-        for stage, answers in (("selector", selected), ("pipeline", verified), ("flat scores", flat)):
+        stages = {"selector": selected, "pipeline": verified, "nothing skipped": unskipped, "flat scores": flat}
+        for stage, answers in stages.items():
             figures = grounding(answers, references)
             if viewed := [row for row, (_, query) in enumerate(rows) if query.extra.get("view_dep")]:
                 figures["view_dependent"] = accuracy([answers[row] for row in viewed], [rows[row] for row in viewed])

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import SMALL_BACKBONE, inputs, load, options, report, timed
+from common import SMALL_BACKBONE, command, inputs, load, model_option, options, report, timed
 from plyfile import PlyData, PlyElement
 from transformers import AutoModel
 
@@ -22,18 +22,6 @@ from quatrope.scenes.canonical import CanonicalScene
 
 ROOM = Path(__file__).parent.parent / "examples/room.json"
 TEXT = "the chair closest to the window"
-
-
-def command(*arguments: Any) -> float:
-    """Run `quatrope`, and give its peak memory in GB. A small process starts it, as a peak is inherited."""
-    meter = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-    meter += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    program = [sys.executable, "-c", meter, str(Path(sys.executable).with_name("quatrope")), *map(str, arguments)]
-    return int(subprocess.check_output(program)) / (1e9 if sys.platform == "darwin" else 1e6)
-
-
-def model_option(given: Namespace) -> list[str]:
-    return ["--model", given.model] if given.model else []
 
 
 def crowd(count: int) -> Scene:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from .relations import describe
 from .scenes.catalog import plural
+from .scenes.queries import Viewpoint
 from .scenes.scene import Scene
 
 SURE_NAME = 0.6
@@ -58,8 +59,8 @@ def make_reply(scene: Scene, words: str, rows: Sequence[int], show_ids: bool) ->
     return reply
 
 
-def with_id(scene: Scene, object_id: Any) -> str:
-    return f"{scene.objects[scene.row(object_id)].label or 'object'} (id {object_id})"
+def with_id(scene: Scene, object_id: Any, shown: Callable[[Any], str] = str) -> str:
+    return f"{scene.objects[scene.row(object_id)].label or 'object'} (id {shown(object_id)})"
 
 
 class Answer(dict[str, Any]):
@@ -67,14 +68,15 @@ class Answer(dict[str, Any]):
 
     scene: Scene
     text = ""
+    speaker: Viewpoint | None = None  # as given or as stated, in metres with z up
 
     def __reduce__(self) -> tuple:
         return dict, (dict(self),)
 
     def _repr_html_(self) -> str:
-        from .scenes.picture import notebook_html  # plotly is slow to import
+        from .scenes.picture import notebook_html, short_id  # plotly is slow to import
 
-        return notebook_html(self.scene, self, self.text, explain(self.scene, self))
+        return notebook_html(self.scene, self, self.text, explain(self.scene, self, short_id))
 
 
 def make_answer(
@@ -127,8 +129,9 @@ def scores_by_row(scene: Scene, answer: dict[str, Any]) -> np.ndarray:
     return scores
 
 
-def explain(scene: Scene, answer: dict[str, Any]) -> str:
-    named = partial(with_id, scene)
+def explain(scene: Scene, answer: dict[str, Any], shown: Callable[[Any], str] = str) -> str:
+    """An answer in sentences. `shown` writes an id."""
+    named = partial(with_id, scene, shown=shown)
     if not answer["object_ids"]:
         lines = [f"{'Not understood' if answer['status'] == 'not_understood' else 'Nothing fits'}: {answer['reason']}."]
     else:
@@ -141,7 +144,7 @@ def explain(scene: Scene, answer: dict[str, Any]) -> str:
         if others := [each for each in answer["object_ids"] if each != best["id"]]:
             lines.append(f"Also: {', '.join(map(named, others))}.")
         for relation in answer["relations"]:
-            anchors = f" (id {' and '.join(map(str, relation['anchor_ids']))})" if relation["anchor_ids"] else ""
+            anchors = f" (id {' and '.join(map(shown, relation['anchor_ids']))})" if relation["anchor_ids"] else ""
             if relation["score"] is None:
                 lines.append(f"Not checked, as its anchor was not found: {relation['text']}.")
             else:

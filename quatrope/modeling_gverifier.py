@@ -24,9 +24,10 @@ from .language.tree import Parse
 from .reading import to_scene
 from .relations import degree, describe
 from .scenes import Viewpoint
-from .scenes.canonical import CanonicalScene
+from .scenes.canonical import CanonicalScene, canonical
 from .scenes.pairs import Pairs
 from .utils.hub import Source
+from .utils.linear import Linear
 from .utils.saving import SavedModel, read_weights
 from .verify.denoiser import LabelDenoiser
 from .verify.evidence import RelationScorer
@@ -75,22 +76,22 @@ class RoSE(nn.Module):
     def __init__(self, config: GVerifierConfig) -> None:
         super().__init__()
         size, self.config = config.hidden_size, config
-        self.target, self.anchor = (nn.Linear(INSTANCE_SIZE + (config.feature_size or 0), size) for _ in range(2))
+        self.target, self.anchor = (Linear(INSTANCE_SIZE + (config.feature_size or 0), size) for _ in range(2))
         if config.geometry == "separate":
             inputs = 6 * len(FREQUENCIES) + PAIR_SIZE - 3
             self.geometry = nn.Sequential(
-                nn.Linear(inputs, 2 * size),
+                Linear(inputs, 2 * size),
                 nn.GELU(),
-                nn.Linear(2 * size, 2 * size),
+                Linear(2 * size, 2 * size),
                 nn.GELU(),
-                nn.Linear(2 * size, size),
+                Linear(2 * size, size),
             )
         if config.relation_embedding:
             self.relation = nn.Embedding(len(config.relations), size)
         if config.fusion == "mlp":
             parts = 2 + (config.geometry != "none") + config.relation_embedding
             self.fusion = nn.Sequential(
-                nn.Linear(parts * size, 2 * size), nn.LayerNorm(2 * size), nn.ReLU(), nn.Linear(2 * size, size)
+                Linear(parts * size, 2 * size), nn.LayerNorm(2 * size), nn.ReLU(), Linear(2 * size, size)
             )
 
     def forward(self, targets: Tensor, anchors: Tensor, pairs: Tensor, relation_ids: Tensor) -> Tensor:
@@ -137,7 +138,7 @@ class GVerifierModel(SavedModel):
         super().__init__(config)
         self.rose = RoSE(config)
         if config.language_model:
-            self.language: nn.Module = nn.Linear(config.language_size, config.hidden_size)
+            self.language: nn.Module = Linear(config.language_size, config.hidden_size)
         else:
             self.language = nn.EmbeddingBag(WORD_BUCKETS, config.hidden_size, mode="sum", padding_idx=0)
             # Small, so that a word which was never seen adds next to nothing.
@@ -216,7 +217,7 @@ class GVerifierModel(SavedModel):
 
     def check(self, room: CanonicalScene, text: str, parse: Parse, scores: SelectorScores, **options: Any) -> Answer:
         """`rerank`, for a sentence that has been parsed. `options` are those of `verify`."""
-        return verify(self, room, text, parse, scores, **options)
+        return verify(self, room, text, parse, scores, **options).answer()
 
     def reply(self, room: CanonicalScene, question: Question, parse: Parse, reading: Reading) -> Verdict | None:
         """What the boxes say to a question that has been read and parsed; None where it cannot be checked."""
@@ -255,7 +256,7 @@ class GVerifierModel(SavedModel):
         """
         if alpha is not None:
             check_alpha(alpha)
-        room = CanonicalScene(to_scene(scene), Viewpoint.of(viewpoint))
+        room = canonical(to_scene(scene), Viewpoint.of(viewpoint))
         selected = SelectorScores.read(scores, room.scene)
         if anchor_scores is not None:
             anchor_scores = SelectorScores.read(anchor_scores, room.scene, "anchor_scores").probs
@@ -268,7 +269,7 @@ class GVerifierModel(SavedModel):
             alpha=alpha,
             previous=previous,
         )
-        answer.text = text
+        answer.text, answer.speaker = text, answer.speaker or room.speaker
         return answer
 
 

@@ -1,11 +1,9 @@
 """What the selector is told of a room's objects: their attributes, guessed names, and links to the words."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from .language.names import ALIKE, match, match_all, mentions
-from .scenes.canonical import CanonicalScene
+from .language.names import ALIKE, match_all, mentions
+from .scenes.canonical import CanonicalScene, per_room
 from .select.attributes import own_attributes, room_attributes
 from .select.cues import CUE_SIZE, MOST_MENTIONS, mention_cues, standing_attributes
 from .select.igre import CUE_READINGS
@@ -15,7 +13,7 @@ LIKELIEST_NAMES = 3
 LAST_TOKENS = 4
 
 
-@lru_cache(maxsize=64)
+@per_room
 def described(room: CanonicalScene, has_cues: bool) -> np.ndarray:
     """[N, A] the objects' attributes."""
     parts = [own_attributes(room), room_attributes(room)]
@@ -38,9 +36,7 @@ def guessed_names(room: CanonicalScene, row: int) -> dict[str, float]:
 
 def name_fits(room: CanonicalScene, name: str, with_guesses: bool) -> np.ndarray:
     """[N] how well a name fits each object, and 0 where it is not even akin. Its fourth power is like a probability."""
-    fits, guesses = np.zeros(len(room)), guesses_of(room)
-    for label, rows in room.groups.items():
-        fits[rows] = match(name, label)
+    fits, guesses = room.by_label(match_all(name, tuple(room.groups))), guesses_of(room)
     if with_guesses and guesses.names:
         fits = np.where(guesses.guessed, (guesses.probs @ match_all(name, tuple(guesses.names)) ** 4) ** 0.25, fits)
     return fits * (fits >= ALIKE)

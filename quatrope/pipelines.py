@@ -15,7 +15,8 @@ from peft import PeftModel
 from scipy.special import softmax
 from transformers.pipelines import PIPELINE_REGISTRY, Pipeline
 
-from .answers import ID_TOKEN, make_answer, make_reply
+from . import shortlist
+from .answers import ID_TOKEN, Answer, make_answer, make_reply
 from .language.parser import Parser, default_parser
 from .language.tree import Parse
 from .modeling_gverifier import GVerifierModel
@@ -24,7 +25,6 @@ from .processing import QuatRoPEProcessor, spread
 from .reading import to_scene
 from .replying import Replier
 from .scenes import Viewpoint
-from .scenes.canonical import CanonicalScene
 from .scenes.queries import check_text
 from .scenes.scene import to_record
 from .select.adapters import find_base
@@ -33,6 +33,7 @@ from .utils.errors import InputError
 from .utils.hardware import best_device
 from .utils.hub import BUNDLED, Source, find_file, in_subfolder, split_hub_arguments
 from .utils.model_files import ADAPTER_BASE, PARTS, UNRECORDED, save_and_push
+from .verify import verification
 from .verify.replies import Verdict
 from .verify.scores import SelectorScores
 
@@ -79,6 +80,18 @@ def _read_scenes_once(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     keys = [each["scene"] if isinstance(each["scene"], str | Path) else id(each["scene"]) for each in records]
     scenes = {key: to_scene(each["scene"]) for key, each in dict(zip(keys, records, strict=True)).items()}
     return [each | {"scene": scenes[key]} for key, each in zip(keys, records, strict=True)]
+
+
+def _labelled(answer: Answer, example: dict[str, Any]) -> Answer:
+    """With what its picture shows besides."""
+    answer.text, answer.speaker = example["text"], answer.speaker or example["room"].speaker
+    return answer
+
+
+def _shortened(answer: Answer, top_k: int | None) -> Answer:
+    if top_k is not None:
+        del answer["candidates"][max(top_k, len(answer["object_ids"])) :]
+    return answer
 
 
 class GroundingPipeline(Pipeline):
@@ -197,13 +210,12 @@ class GroundingPipeline(Pipeline):
                 for example, verdict in zip(examples, self._replies(examples, batch_size, verify), strict=True):
                     yield make_reply(example["room"].scene, *verdict, options.get("show_ids", True))
             else:
-                for selected in self._selected(examples, batch_size, verify):
-                    yield self.postprocess(selected, options.get("top_k"))
+                answers = self._verified(examples, batch_size) if verify else self._unverified(examples, batch_size)
+                yield from (_shortened(answer, options.get("top_k")) for answer in answers)
 
     def _windows(self, inputs: Iterable[Any], batch_size: int, reply: bool) -> Iterator[list[dict[str, Any]]]:
-        rooms: dict[Any, CanonicalScene] = {}
         # Each input is read as it comes, since the caller may change it to make the next.
-        remaining = (self.preprocess(each, rooms, reply) for each in inputs)
+        remaining = (self.preprocess(each, reply) for each in inputs)
         while examples := list(itertools.islice(remaining, WINDOW if batch_size > 1 else 1)):
             yield examples
 
@@ -211,21 +223,51 @@ class GroundingPipeline(Pipeline):
         texts = [example["text"] for example in examples]
         return self.parser.parse_all(texts) if isinstance(self.parser, Parser) else list(map(self.parser, texts))
 
-    def _selected(self, examples: list[dict[str, Any]], batch_size: int, parse: bool) -> list[dict[str, Any]]:
-        def run(rows: list[int]) -> list[dict[str, Any]]:
-            return self.forward(self.processor.pad([examples[row]["encoded"] for row in rows]))
+    def _parsed(self, examples: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [each | {"parse": parse} for each, parse in zip(examples, self._parses(examples), strict=True)]
 
-        outputs = batched([len(each["encoded"]["input_ids"]) for each in examples], batch_size, run)
-        parses = self._parses(examples) if parse else [None] * len(examples)
-        for example, output, own in zip(examples, outputs, parses, strict=True):
-            count, anchors = len(example["room"]), output.get("anchors")
-            del example["encoded"]
+    def _selected(self, examples: list[dict[str, Any]], batch_size: int) -> list[dict[str, Any]]:
+        """Each example with the model's outputs. One that has `shown` shows it only those rows."""
+        encoded = [self.processor.encode(each["room"], each["question"], keep=each.get("shown")) for each in examples]
+
+        def run(rows: list[int]) -> list[dict[str, Any]]:
+            return self.forward(self.processor.pad([encoded[row] for row in rows]))
+
+        outputs = batched([len(each["input_ids"]) for each in encoded], batch_size, run)
+        for example, output in zip(examples, outputs, strict=True):
+            count, shown, anchors = len(example["room"]), example.get("shown"), output.get("anchors")
             output |= example | {
-                "logits": output["logits"][:count].double().numpy() / self.model.config.score_temperature,
-                "anchors": None if anchors is None else anchors[:count].double().numpy(),
-                "parse": own,
+                "logits": shortlist.by_row(output["logits"], shown, count, -np.inf)
+                / self.model.config.score_temperature,
+                "anchors": None if anchors is None else shortlist.by_row(anchors, shown, count, 0),
             }
         return outputs
+
+    def _checked(self, example: dict[str, Any], logits: np.ndarray) -> verification.Outcome:
+        room, text, parse, previous = (example[name] for name in ("room", "text", "parse", "previous"))
+        scores, anchors = SelectorScores.from_logits(logits), example.get("anchors")
+        return verification.verify(
+            self.verifier, room, text, parse, scores, anchors, own_selector=True, previous=previous
+        )
+
+    def _unverified(self, examples: list[dict[str, Any]], batch_size: int) -> Iterator[Answer]:
+        return map(self.postprocess, self._selected(examples, batch_size))
+
+    def _verified(self, examples: list[dict[str, Any]], batch_size: int) -> Iterator[Answer]:
+        """The verifier goes first, and the selector is asked only about the candidates that it leaves in doubt."""
+        examples, config, answers = self._parsed(examples), self.model.config, {}
+        # A model with features knows things that the verifier cannot, and one without cues needs the whole room.
+        may_skip = config.relation_cues and not config.feature_size and not self.model.generative
+        for row, example in enumerate(examples if may_skip else ()):
+            room = example["room"]
+            self.processor.check(room)
+            answer, contenders = self._checked(example, np.zeros(len(room)))
+            if len(room) > shortlist.MOST_IN_ROOM or (contenders is not None and len(contenders) == 1):
+                answers[row] = _labelled(answer(), example)
+            elif contenders is not None:
+                example["shown"] = shortlist.for_description(room, example["question"], contenders)
+        selected = iter(self._selected([each for row, each in enumerate(examples) if row not in answers], batch_size))
+        return (answers.pop(row, None) or self.postprocess(next(selected)) for row in range(len(examples)))
 
     def select(self, inputs: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
         """All that comes before verifying, for those who verify a sentence many times.
@@ -241,7 +283,7 @@ class GroundingPipeline(Pipeline):
             (19,)
         """
         for examples in self._windows(inputs, BATCH_SIZE, reply=False):
-            yield from self._selected(examples, BATCH_SIZE, parse=True)
+            yield from self._selected(self._parsed(examples), BATCH_SIZE)
 
     @property
     def _replies_itself(self) -> bool:
@@ -262,7 +304,7 @@ class GroundingPipeline(Pipeline):
 
     def _replies(self, examples: list[dict[str, Any]], batch_size: int, verify: bool) -> list[Verdict]:
         def own_replies(rows: Iterable[int]) -> list[str]:
-            outputs = self._selected([examples[row] for row in rows], batch_size, parse=False)
+            outputs = self._selected([examples[row] for row in rows], batch_size)
             return [self.processor.decode(each["tokens"]).strip() for each in outputs]
 
         if self._replies_itself and not verify:
@@ -270,26 +312,21 @@ class GroundingPipeline(Pipeline):
         asked, own = [(each["room"], each["text"]) for each in examples], own_replies if self._replies_itself else None
         return self.replier.reply(self.verifier, asked, self._parses(examples), batch_size, verify, own)
 
-    def preprocess(
-        self, inputs: Any, rooms: dict[Any, CanonicalScene] | None = None, reply: bool = False
-    ) -> dict[str, Any]:
-        """`rooms` lets the queries about one room share its geometry. A generative model gets an input's `prompt`."""
-        record, rooms = to_record(inputs, "an input", ("scene", "text")), {} if rooms is None else rooms
+    def preprocess(self, inputs: Any, reply: bool = False) -> dict[str, Any]:
+        """An input, read and checked. Its `question` is for the model: a generative one gets an input's `prompt`."""
+        record = to_record(inputs, "an input", ("scene", "text"))
         scene, viewpoint = to_scene(record["scene"]), Viewpoint.of(record.get("viewpoint"))
         previous = record.get("previous") and to_record(record["previous"], "previous", ("object_ids",))
-        key = (scene.scene_id, viewpoint)
-        if key not in rooms or (rooms[key].scene is not scene and rooms[key].scene != scene):
-            if len(rooms) >= WINDOW:
-                rooms.clear()
-            rooms[key] = self.processor.canonical(scene, viewpoint)
         question = self.processor.question(record["text"], record.get("prompt"), is_description=not reply)
-        is_read = not reply or self._replies_itself  # else the replier encodes it, once the speaker is placed
         return {
-            "room": rooms[key],
+            "room": self.processor.canonical(scene, viewpoint),
             "text": record["text"],
             "previous": previous and {name: copy.copy(previous.get(name)) for name in ("object_ids", "alternatives")},
-            "encoded": self.processor.encode(rooms[key], question) if is_read else check_text(question),
+            "question": check_text(question),
         }
+
+    def get_inference_context(self) -> Any:
+        return torch.inference_mode
 
     def _forward(self, model_inputs: Any) -> list[dict[str, Any]]:
         if not self.model.generative:
@@ -308,8 +345,9 @@ class GroundingPipeline(Pipeline):
             for row, step in enumerate(steps)
         ]
 
-    def postprocess(self, model_outputs: dict[str, Any], top_k: int | None = None) -> Any:
-        room, text, logits, parse = (model_outputs[name] for name in ("room", "text", "logits", "parse"))
+    def postprocess(self, model_outputs: dict[str, Any]) -> Answer:
+        """The answer: verified where the outputs have a `parse`, and else the model's own."""
+        room, logits = model_outputs["room"], model_outputs["logits"]
         chosen: list[int] = []
         said = self.processor.decode(model_outputs["tokens"]).strip() if "tokens" in model_outputs else None
         if said is not None:
@@ -322,25 +360,14 @@ class GroundingPipeline(Pipeline):
                 return answer
             if logits[chosen[0]] < logits.max():  # beam search can prefer an id that was not the likeliest at its step
                 logits[chosen[0]] = np.nextafter(logits.max(), np.inf)
-        if parse:
-            answer = self.verifier.check(
-                room,
-                text,
-                parse,
-                SelectorScores.from_logits(logits),
-                anchor_scores=model_outputs["anchors"],
-                own_selector=True,
-                previous=model_outputs["previous"],
-            )
+        if model_outputs.get("parse"):
+            answer = self._checked(model_outputs, logits).answer()
             named = [room.scene.objects[row].id for row in chosen]
             if len(answer["object_ids"]) == 1 and answer["object_ids"][0] in named:
                 answer["object_ids"] = named  # a reply may name several where the parser saw no plural
         else:
             answer = make_answer(room.scene, softmax(logits), chosen or None, tie_break=logits)
-        answer.text = text
-        if top_k is not None:
-            del answer["candidates"][max(top_k, len(answer["object_ids"])) :]
-        return answer
+        return _labelled(answer, model_outputs)
 
     def _write_files(self, folder: Path, **kwargs: Any) -> None:
         model = self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model

@@ -16,7 +16,7 @@ from .configuration import QuatRoPEConfig, upgraded_layout
 from .object_inputs import described, guessed_names, linked
 from .reading import to_scene
 from .scenes import Scene, Viewpoint
-from .scenes.canonical import CanonicalScene
+from .scenes.canonical import CanonicalScene, canonical
 from .scenes.pairs import Pairs
 from .scenes.queries import check_text
 from .scenes.scene import ObjectId, object_vectors
@@ -151,7 +151,7 @@ class QuatRoPEProcessor(ProcessorMixin):
 
     def canonical(self, scene: Scene, viewpoint: Viewpoint | None = None) -> CanonicalScene:
         """The scene in the frame that the model takes."""
-        return CanonicalScene(scene, viewpoint, settled=self.settings.get("canonical_turn", True))
+        return canonical(scene, viewpoint, self.settings.get("canonical_turn", True))
 
     def __call__(
         self,
@@ -230,8 +230,8 @@ class QuatRoPEProcessor(ProcessorMixin):
         Args:
             room: the scene in its canonical frame.
             text, target_ids, anchor_ids, answer: as for a call of the processor.
-            keep: the scene's rows to show, in order; id tokens are renumbered to match. Training uses it to shuffle
-                objects and, in the `question_first` layout, to leave some out.
+            keep: the scene's rows to show, in order; id tokens are renumbered to match. Only in the
+                `question_first` layout may some be left out.
 
         Returns:
             The example's arrays, without a batch axis.
@@ -277,7 +277,16 @@ class QuatRoPEProcessor(ProcessorMixin):
             encoded["attention_mask"] = np.ones(len(input_ids) + len(reply), np.int64)
         return encoded
 
+    def check(self, room: CanonicalScene) -> None:
+        """Refuse a room whose objects have vectors that a `question_first` model cannot read."""
+        scene, encoder = room.scene, self.settings.get("appearance_encoder")
+        if not self.settings["feature_size"] and any(item.features and not item.label for item in scene.objects):
+            raise InputError("an object has features and no label, but this model was trained without features")
+        if encoder not in (None, scene.appearance_encoder) and any(item.appearance for item in scene.objects):
+            raise InputError(f"the model takes appearances from {encoder}, not {scene.appearance_encoder}")
+
     def _labelled(self, room: CanonicalScene, rows: np.ndarray) -> tuple[Encoded, list[tuple[int, Role]]]:
+        self.check(room)
         arrays = {
             "centers": room.centers,
             "sizes": room.sizes,
@@ -286,16 +295,9 @@ class QuatRoPEProcessor(ProcessorMixin):
         }
         objects = {f"object_{name}": array[rows].astype(np.float32) for name, array in arrays.items()}
         if self.settings["feature_size"]:
-            encoder = self.settings.get("appearance_encoder")
-            if encoder not in (None, room.scene.appearance_encoder) and any(
-                each.appearance for each in room.scene.objects
-            ):
-                raise InputError(f"the model takes appearances from {encoder}, not {room.scene.appearance_encoder}")
-            source = "appearance" if encoder else "features"
+            source = "appearance" if self.settings.get("appearance_encoder") else "features"
             features, known = object_vectors(room.scene, source, self.settings["feature_size"], required=False)
             objects |= {"object_features": features[rows], "object_features_mask": known[rows]}
-        elif any(item.features and not item.label for item in room.scene.objects):
-            raise InputError("an object has features and no label, but this model was trained without features")
         return objects | self._names(room, rows), [(row, Role.OBJECT) for row in range(len(rows))]
 
     def _names(self, room: CanonicalScene, rows: np.ndarray) -> Encoded:

@@ -4,15 +4,17 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .answers import CANNOT_TELL
+from .answers import CANNOT_TELL, ID_TOKEN, id_token
 from .language.questions import read_question
 from .language.tree import Parse
 from .modeling_gverifier import GVerifierModel
 from .modeling_quatrope import QuatRoPEForCausalLM, QuatRoPEForGrounding
 from .scenes.canonical import CanonicalScene
+from .shortlist import by_row, for_question
 from .utils.batching import batched
 from .verify.replies import Reading, Verdict, situated
 from .verify.scores import SelectorScores
@@ -20,15 +22,21 @@ from .verify.scores import SelectorScores
 SURE_REPLY = 0.8  # the probability under which a reply that cannot be checked is not given
 MOST_TOKENS = 16
 
-Asked = tuple[CanonicalScene, str]
+Asked = tuple[CanonicalScene, str, np.ndarray]  # with the rows that the model is shown
 
 
 def _in_batches(run: Callable[[list[Asked]], list[Any]], asked: list[Asked], batch_size: int) -> list[Any]:
-    return batched([len(room) for room, _ in asked], batch_size, lambda rows: run([asked[row] for row in rows]))
+    return batched([len(shown) for _, _, shown in asked], batch_size, lambda rows: run([asked[row] for row in rows]))
 
 
 def _inputs(model: Any, asked: list[Asked]) -> dict[str, Tensor]:
-    return dict(model.processor.pad([model.processor.encode(*each) for each in asked]).to(model.device))
+    encoded = [model.processor.encode(room, text, keep=shown) for room, text, shown in asked]
+    return dict(model.processor.pad(encoded).to(model.device))
+
+
+def _with_rows(reply: str, shown: np.ndarray) -> str:
+    """An id token counts among the objects that were shown."""
+    return ID_TOKEN.sub(lambda token: id_token(shown[int(token[1])]), reply)
 
 
 class Replier:
@@ -45,14 +53,14 @@ class Replier:
     def read(self, asked: list[Asked]) -> list[Reading]:
         """Each question's kind, and the objects that it is about."""
         output, config = self.selector(**_inputs(self.selector, asked)), self.selector.config
-        logits, anchors = output.logits.double().cpu().numpy(), output.anchor_logits.sigmoid().double().cpu().numpy()
+        logits, anchors = output.logits / config.score_temperature, output.anchor_logits.sigmoid()
         return [
             Reading(
                 config.question_kinds[output.question_logits[row].argmax()],
-                SelectorScores.from_logits(logits[row, : len(room)] / config.score_temperature),
-                anchors[row, : len(room)],
+                SelectorScores.from_logits(by_row(logits[row], shown, len(room), -np.inf)),
+                by_row(anchors[row], shown, len(room), 0),
             )
-            for row, (room, _) in enumerate(asked)
+            for row, (room, _, shown) in enumerate(asked)
         ]
 
     @torch.inference_mode()
@@ -68,14 +76,14 @@ class Replier:
         is_end = tokens == model.generation_config.eos_token_id
         is_sure = probs.masked_fill(is_end.cumsum(dim=1) > is_end, 1).prod(dim=1) > SURE_REPLY
         return [
-            model.processor.decode(reply).strip() if sure or not only_if_sure else CANNOT_TELL
-            for reply, sure in zip(tokens, is_sure, strict=True)
+            _with_rows(model.processor.decode(reply).strip(), shown) if sure or not only_if_sure else CANNOT_TELL
+            for reply, sure, (_, _, shown) in zip(tokens, is_sure, asked, strict=True)
         ]
 
     def reply(
         self,
         verifier: GVerifierModel,
-        asked: list[Asked],
+        inputs: list[tuple[CanonicalScene, str]],
         parses: Sequence[Parse],
         batch_size: int,
         verify: bool = True,
@@ -86,9 +94,13 @@ class Replier:
         Args:
             own_replies: another generative model's replies for some rows. It may know what the boxes do not show.
         """
-        questions = [read_question(text, bool(parse.views)) for (_, text), parse in zip(asked, parses, strict=True)]
-        rows = list(zip((room for room, _ in asked), questions, parses, strict=True))
-        asked = [(situated(verifier, *row), row[1].asking) for row in rows]
+        questions, asked = [], []
+        for (room, text), parse in zip(inputs, parses, strict=True):
+            questions.append(question := read_question(text, bool(parse.views)))
+            room = situated(verifier, room, question, parse)
+            asked.append(
+                (room, question.asking, for_question(room, question.asking) if verify else np.arange(len(room)))
+            )
         verdicts: dict[int, Verdict] = {}
         for row, reading in enumerate(_in_batches(self.read, asked, batch_size) if verify else ()):
             verdict = verifier.reply(asked[row][0], questions[row], parses[row], reading)

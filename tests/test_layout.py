@@ -18,6 +18,7 @@ LAYERS = [
     {"processing"},
     {"select/backbone"},
     {"modeling_quatrope", "modeling_gverifier"},
+    {"shortlist"},
     {"replying"},
     {"pipelines", "select/official"},
     {"hub_datasets"},

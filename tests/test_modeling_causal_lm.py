@@ -70,7 +70,8 @@ def test_generate_takes_a_cache_and_refuses_a_misspelt_tensor(model, samples):
 def test_the_pipeline_asks_a_row_as_training_does(model, examples, extra):
     scene = quatrope.read_scene(examples / "room.json")
     trained = training_example(model.processor, scene, Query("room", "the sofa", ("sofa",), extra=extra), None, None)
-    asked = quatrope.pipeline(model).preprocess({"scene": scene, "text": "the sofa"} | extra)["encoded"]["input_ids"]
+    example = quatrope.pipeline(model).preprocess({"scene": scene, "text": "the sofa"} | extra)
+    asked = model.processor.encode(example["room"], example["question"])["input_ids"]
     assert asked.tolist() == trained["input_ids"][trained["labels"] == IGNORED].tolist()
     assert extra.get("prompt", "the sofa").lower() in model.processor.decode(asked)
 

@@ -31,11 +31,12 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _one_scene(parser: ArgumentParser) -> None:
+def _one_scene(parser: ArgumentParser, **options: Any) -> None:
     parser.add_argument(
         "scene",
         help="a cloud, mesh, splat or folder of RGB-D frames; scene JSON or a CSV of boxes; RoomPlan, ARKitScenes,"
         " SpatialLM or ScanNet files",
+        **options,
     )
     parser.add_argument("--scene-id", help="which scene, where the file has several")
     add_reading_arguments(parser)
@@ -122,6 +123,12 @@ def build_parser() -> ArgumentParser:
     ground.add_argument("--previous", metavar="FILE", help="the last answer, as --json printed it, for a follow-up")
     ground.add_argument("--html", metavar="FILE", help="write a picture of the answer")
     _answering(ask)
+
+    serve = commands.add_parser("serve", help="serve a page, and POST /ground and POST /ask as JSON")
+    _one_scene(serve, nargs="?")
+    serve.add_argument("--port", type=int, default=7860, help="0 picks a free one (default: %(default)s)")
+    serve.add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets in anyone who can reach this machine")
+    _model(serve)
 
     predict = commands.add_parser("predict", help="answer a file of queries, one answer a line")
     _queries(predict)

@@ -1,9 +1,11 @@
 """What each subcommand does."""
 
+import gc
 import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,9 @@ from .reading import reading_options, report_frame
 def _pipeline(options: Namespace) -> Any:
     from ..pipelines import pipeline
 
-    return pipeline(options.model, device=options.device)
+    pipe = pipeline(options.model, device=options.device)
+    gc.freeze()  # a full collection would go through torch's million objects, and hold up an answer for 0.2 s
+    return pipe
 
 
 def _keep_inputs(out: str | None, *inputs: str) -> None:
@@ -29,11 +33,11 @@ def _keep_inputs(out: str | None, *inputs: str) -> None:
         raise InputError(f"{out} is also an input; name another file to write")
 
 
-def _write_page(path: str, *content: Any) -> None:
-    from ..scenes.picture import page
+def _write_page(path: str, scene: Scene, answer: Any = None) -> None:
+    from ..scenes.picture import page, short_id
 
     with atomic_file(path) as file:
-        file.write(page(*content))
+        file.write(page(scene, answer, answer.text, explain(scene, answer, short_id)) if answer else page(scene))
 
 
 def _one_input(options: Namespace) -> dict[str, Any]:
@@ -50,10 +54,9 @@ def ground(options: Namespace) -> None:
     inputs = _one_input(options)
     previous = options.previous and next(json_records(options.previous))[1]
     answer = _pipeline(options)(**inputs, previous=previous, verify=options.verify)
-    sentence = explain(inputs["scene"], answer)
     if options.html:
-        _write_page(options.html, inputs["scene"], answer, options.text, sentence)
-    print(json.dumps(answer) if options.json else sentence)
+        _write_page(options.html, inputs["scene"], answer)
+    print(json.dumps(answer) if options.json else explain(inputs["scene"], answer))
 
 
 def ask(options: Namespace) -> None:
@@ -62,6 +65,16 @@ def ask(options: Namespace) -> None:
     print(reply)
     if reply.object_ids:  # apart from the reply, which a script may read
         print(f"From: {', '.join(with_id(inputs['scene'], each) for each in reply.object_ids)}.", file=sys.stderr)
+
+
+def serve(options: Namespace) -> None:
+    own_scene = options.scene and read_scene(options.scene, options.scene_id, **reading_options(options))
+    if not find_spec("gradio"):
+        raise InputError('serving needs Gradio: in a clone, run pip install ".[serve]"')
+    from . import server
+
+    with server.listen(options.host, options.port) as listener:
+        server.serve(_pipeline(options), own_scene, listener)
 
 
 def scene(options: Namespace) -> None:

@@ -9,12 +9,13 @@ from typing import Any, Self
 import torch
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.lora import LoraLayer
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ..configuration import VersionedConfig
 from ..utils.errors import InputError
 from ..utils.hub import Source, for_other_repository
+from ..utils.linear import LoraLinear
 from ..utils.saving import SavedModel, quietly, read_weights
 
 ADAPTED = ["query", "key", "value", "dense"]
@@ -66,6 +67,7 @@ class TextEncoderModel(SavedModel):
             )
         self.encoder = encoder.requires_grad_(False)
         lora = LoraConfig(r=config.lora_rank, lora_alpha=config.lora_rank, target_modules=ADAPTED)
+        lora._register_custom_module({nn.Linear: LoraLinear})
         inject_adapter_in_model(lora, encoder.encoder.layer)
 
     @classmethod

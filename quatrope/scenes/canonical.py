@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import copy
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, wraps
+from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
-from .boxes import aligned_size, heading, overlap, turn
+from .boxes import aligned_size, heading, turn
 from .catalog import kind_of, normalize, singular
 from .queries import Viewpoint
 from .scene import Scene
@@ -19,6 +23,9 @@ from .scene import Scene
 LEAST_FLOOR = 2.0  # square metres
 LEAST_STOREY = 2.0  # metres from one floor to the next
 SUNKEN = 0.2  # metres by which a box may reach below its floor
+MOST_KEPT = 20_000  # objects, in all the rooms that are kept between calls
+
+T = TypeVar("T")
 
 
 def unit(vectors: np.ndarray, default: ArrayLike = (0.0, 1.0)) -> np.ndarray:
@@ -54,6 +61,7 @@ class CanonicalScene:
     def __init__(self, scene: Scene, viewpoint: Viewpoint | None = None, settled: bool = True) -> None:
         objects = scene.objects
         self.scene = scene
+        self.kept: dict[Any, Any] = {}  # see `per_room`
         self.labels = [normalize(item.label or "") for item in objects]
         self.own_sizes = np.array([item.size for item in objects])
         self.colors = np.array([item.color or (np.nan,) * 3 for item in objects])
@@ -77,6 +85,7 @@ class CanonicalScene:
         self.centers = np.round(centers - origin, 6)
         self.reach = np.maximum(np.round(high.max(axis=0) - origin, 6)[:2], 0.5)
 
+        self._angle, self._origin = angle, origin
         self.viewer_position: np.ndarray | None = None
         self.viewer_direction: np.ndarray | None = None
         self.viewer_height = 0.0
@@ -135,6 +144,15 @@ class CanonicalScene:
         return {label: np.array(group) for label, group in rows.items()}
 
     @cached_property
+    def _group_numbers(self) -> np.ndarray:
+        numbers = {label: number for number, label in enumerate(self.groups)}
+        return np.array([numbers[label] for label in self.labels])
+
+    def by_label(self, values: ArrayLike) -> np.ndarray:
+        """[N, ...] from `values`, which are one for each label of `groups`."""
+        return np.asarray(values)[self._group_numbers]
+
+    @cached_property
     def label_numbers(self) -> np.ndarray:
         """[N] equal where the labels are."""
         return np.unique(self.labels, return_inverse=True)[1]
@@ -156,20 +174,24 @@ class CanonicalScene:
     def duplicates(self) -> list[np.ndarray]:
         """The groups of rows that are one box under several labels, as detectors give; each in its labels' order."""
         first, second = KDTree(self.centers).query_pairs(0.1, output_type="ndarray").T
-        same, groups = self.same_box(first, second), DisjointSet(range(len(self)))
+        same = self.same_box(first, second)
+        groups = DisjointSet(np.union1d(first[same], second[same]).tolist())
         for pair in zip(first[same].tolist(), second[same].tolist(), strict=True):
             groups.merge(*pair)
-        return [np.array(sorted(rows, key=self.labels.__getitem__)) for rows in groups.subsets() if len(rows) > 1]
+        return [np.array(sorted(rows, key=self.labels.__getitem__)) for rows in groups.subsets()]
 
     @cached_property
     def wall_gaps(self) -> np.ndarray:
         """[N, 2] metres to the nearest wall along x and along y. The room's bounds stand in for unscanned walls."""
         gaps = self.reach - np.abs(self.centers[:, :2]) - self.sizes[:, :2] / 2
-        for wall in self.groups.get("wall", ()):
-            axis = int(self.sizes[wall, 1] < self.sizes[wall, 0])
+        walls = self.groups.get("wall", np.zeros(0, int))
+        axes = 1 * (self.sizes[walls, 1] < self.sizes[walls, 0])
+        (x, y), (half_x, half_y) = self.centers.T[:2].copy(), self.sizes.T[:2].copy() / 2
+        for wall, axis in zip(walls, axes, strict=True):
             if self.sizes[wall, axis] < 0.7:
-                apart = (-overlap(self.centers, self.sizes, self.centers[wall], self.sizes[wall]))[:, :2].clip(0)
-                gaps[:, axis] = np.minimum(gaps[:, axis], np.linalg.norm(apart, axis=1))
+                along_x = np.maximum(np.abs(x - x[wall]) - half_x - half_x[wall], 0)
+                along_y = np.maximum(np.abs(y - y[wall]) - half_y - half_y[wall], 0)
+                gaps[:, axis] = np.minimum(gaps[:, axis], np.sqrt(along_x**2 + along_y**2))
         return gaps.clip(0)
 
     @cached_property
@@ -194,10 +216,24 @@ class CanonicalScene:
     def seen_from(self, position: np.ndarray, direction: np.ndarray | None) -> CanonicalScene:
         """The same room for a speaker at `position` [3], who looks along `direction` [2]; both are in this frame."""
         room = copy.copy(self)
+        room.kept = {}
         room.viewer_position, room.viewer_height, room.viewer_direction = position[:2], float(position[2]), direction
         for name in ("view_directions", "wall_directions"):
             vars(room).pop(name, None)
         return room
+
+    def in_scene(self, position: np.ndarray, direction: np.ndarray | None) -> Viewpoint:
+        """A `position` [3] and a line of sight [2] of this frame, in the axes of the scene's objects."""
+        facing = None if direction is None else math.atan2(direction[1], direction[0]) + self._angle
+        return Viewpoint(tuple(turn(position + self._origin, self._angle).tolist()), facing)
+
+    @property
+    def speaker(self) -> Viewpoint | None:
+        """The given viewpoint, in the axes of the scene's objects."""
+        position = self.viewer_position
+        return (
+            None if position is None else self.in_scene(np.append(position, self.viewer_height), self.viewer_direction)
+        )
 
     def group_view_direction(self, weights: np.ndarray) -> np.ndarray:
         """[2] the direction in which a group is looked at; `weights` [N] says how far each object belongs to it."""
@@ -222,3 +258,36 @@ class CanonicalScene:
         """People face a thing's broad side, with the wall behind it; one in the very middle, along the file's y."""
         broad = (extents[..., ::-1] + 0.1) / (extents + 0.1)
         return unit(np.tanh(places / 0.5) * broad**2 / (wall_gaps + 0.5), self._north)
+
+
+def per_room(function: Callable[..., T]) -> Callable[..., T]:
+    """Keep the results of a function of a room, and of other hashable values, for as long as that room is kept."""
+
+    @wraps(function)
+    def kept(room: CanonicalScene, *arguments: Any) -> T:
+        if (key := (kept, *arguments)) not in room.kept:
+            room.kept[key] = function(room, *arguments)
+        return room.kept[key]
+
+    return kept
+
+
+def _weight(room: CanonicalScene) -> int:
+    """In objects. A hundred points of a picture take about the memory of one."""
+    return min(len(room) + (0 if room.scene.cloud is None else len(room.scene.cloud.points) // 100), MOST_KEPT)
+
+
+_rooms: LRUCache[Any, CanonicalScene] = LRUCache(MOST_KEPT, _weight)
+_rooms_lock = Lock()
+
+
+def canonical(scene: Scene, viewpoint: Viewpoint | None = None, settled: bool = True) -> CanonicalScene:
+    """A `CanonicalScene`. That of a recent, equal scene is used again, with all that has been worked out for it."""
+    key = (scene.scene_id, len(scene.objects), scene.objects[0].center, viewpoint, settled)
+    with _rooms_lock:
+        room = _rooms.get(key)
+    if room is None or (room.scene is not scene and (room.scene.cloud is not scene.cloud or room.scene != scene)):
+        room = CanonicalScene(scene, viewpoint, settled)
+        with _rooms_lock:
+            _rooms[key] = room
+    return room

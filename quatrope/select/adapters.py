@@ -12,13 +12,13 @@ from typing import Any
 
 from huggingface_hub import ModelCard
 from peft import PeftConfig, PeftModel
-from peft.tuners import lora
 from peft.utils import ModulesToSaveWrapper
 from torch import Tensor
 from transformers.integrations import is_fsdp_managed_module
 
 from ..utils.errors import InputError
 from ..utils.hub import BUNDLED, Source, find_file, for_other_repository, in_subfolder
+from ..utils.linear import LoraLinear
 from ..utils.model_files import (
     ADAPTER_BASE,
     ADAPTER_CONFIG,
@@ -34,7 +34,7 @@ from ..utils.writing import atomic_folder
 OWN_ADAPTER = "quatrope"
 
 
-class OwnLora(lora.Linear):
+class OwnLora(LoraLinear):
     """The model's own LoRA. It stays on when `get_peft_model` adds and activates another adapter."""
 
     @property

@@ -23,6 +23,7 @@ SHADES = (*COLORS, "dark", "light")
 STANDING_SIZE, CUE_SIZE = 146, 131
 MOST_MENTIONS = 8
 NEAREST = 5  # of the objects that a name fits, each object is compared with this many
+MOST_COMPARED = 1 << 22  # pairs of values at once
 STEP = 0.1  # metres that are just noticeable
 
 
@@ -33,17 +34,18 @@ def standing(values: np.ndarray, rivals: np.ndarray) -> np.ndarray:
     """
     flat = values.reshape(len(values), -1).astype(np.float32)
     others = (rivals * (1 - np.eye(len(rivals)))).astype(np.float32)
-    ahead = (others[:, None] @ expit(flat - flat[:, None]))[:, 0]
+    parts = np.array_split(np.arange(len(flat)), 1 + flat.size * len(flat) // MOST_COMPARED)
+    ahead = np.concatenate([(others[rows, None] @ expit(flat - flat[rows, None]))[:, 0] for rows in parts])
     count = others.sum(axis=1, keepdims=True)
     behind, lead = count - ahead, flat - (others @ flat + flat) / (count + 1)
-    parts = [
+    readings = [
         ahead.clip(max=4) / 2,
         behind.clip(max=4) / 2,
         np.exp(-2 * ahead),
         np.exp(-2 * behind),
         np.arcsinh(lead / 3),
     ]
-    return (np.stack(parts, axis=-1) - (0, 0, 1, 1, 0)).reshape(*values.shape[:-1], -1)
+    return (np.stack(readings, axis=-1) - (0, 0, 1, 1, 0)).reshape(*values.shape[:-1], -1)
 
 
 def _among_like(values: np.ndarray, groups: Iterable[np.ndarray]) -> np.ndarray:

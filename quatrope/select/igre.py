@@ -19,6 +19,7 @@ from transformers.models.llama.modeling_llama import eager_attention_forward
 
 from ..configuration import QuatRoPEConfig
 from ..utils.errors import InputError
+from ..utils.linear import Linear
 from .rotation import head_size, rotary_size, rotate
 
 BOX_SIZE = 9  # 1, centre, half size, view direction
@@ -90,8 +91,8 @@ def read_boxes(own: Tensor, attended: Tensor) -> Tensor:
     return torch.cat([mass * torch.cat(readings), mass]).permute(2, 1, 0)
 
 
-def zero_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
-    linear = nn.Linear(inputs, outputs, bias=bias)
+def zero_linear(inputs: int, outputs: int, bias: bool = False) -> Linear:
+    linear = Linear(inputs, outputs, bias=bias)
     for parameter in linear.parameters():
         nn.init.zeros_(parameter)
     return linear
@@ -102,9 +103,9 @@ class CueGate(nn.Module):
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.words = nn.Linear(hidden, 2 * CUE_RANK)
-        self.own_words, self.mention_words = (nn.Linear(CUE_READINGS * 2 * CUE_RANK, CUE_RANK) for _ in range(2))
-        self.state = nn.Linear(hidden, 2 * CUE_RANK, bias=False)
+        self.words = Linear(hidden, 2 * CUE_RANK)
+        self.own_words, self.mention_words = (Linear(CUE_READINGS * 2 * CUE_RANK, CUE_RANK) for _ in range(2))
+        self.state = Linear(hidden, 2 * CUE_RANK, bias=False)
 
     def forward(self, words: Tensor, state: Tensor, tokens: ObjectTokens, length: int) -> Tensor:
         """[M, 2 * CUE_RANK] from the text's states `words` [B, P, hidden], in a batch of `length` tokens a row."""
@@ -147,7 +148,7 @@ class IGRE(nn.Module):
             nn.init.normal_(self.key.bias)
             self.value = nn.Parameter(torch.randn(self.key_heads, self.size))
         if config.mention_links:
-            self.mention = nn.Linear(hidden, MENTION_RANK, bias=False)
+            self.mention = Linear(hidden, MENTION_RANK, bias=False)
         if config.relation_cues:
             self.cue_gate = CueGate(hidden)
         readings = self.heads * (self.size * self.learned + BOX_READINGS * config.room_cues)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from ..configuration import QuatRoPEConfig
 from ..utils.errors import InputError
+from ..utils.linear import Linear
 from .attributes import OWN_SIZE, ROOM_SIZE
 from .cues import CUE_SIZE, STANDING_SIZE
 from .igre import CUE_RANK
@@ -42,7 +43,7 @@ class ObjectInputs:
 
 
 def _projector(inputs: int, hidden: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, hidden))
+    return nn.Sequential(Linear(inputs, hidden), nn.GELU(), Linear(hidden, hidden))
 
 
 class _CueProjection(nn.Module):
@@ -50,7 +51,7 @@ class _CueProjection(nn.Module):
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.linear, self.mlp = nn.Linear(inputs, CUE_RANK), _projector(inputs, CUE_RANK)
+        self.linear, self.mlp = Linear(inputs, CUE_RANK), _projector(inputs, CUE_RANK)
 
     def forward(self, cues: Tensor) -> Tensor:
         cues = cues.to(self.linear.weight.dtype)
@@ -71,7 +72,7 @@ class ObjectEncoder(nn.Module):
         self.relation_cues = config.relation_cues
         self.attribute_size = OWN_SIZE + ROOM_SIZE * self.room_cues + STANDING_SIZE * self.relation_cues
         inputs = self.attribute_size + 3 * self.raw + 2 * config.mention_links
-        self.attributes = nn.Sequential(nn.Linear(inputs, 256), nn.GELU(), nn.Linear(256, hidden, bias=False))
+        self.attributes = nn.Sequential(Linear(inputs, 256), nn.GELU(), Linear(256, hidden, bias=False))
         self.attributes[2].weight.data.mul_(0.3)  # type: ignore[operator]
         self.no_label = nn.Parameter(torch.zeros(hidden))
         self.features: nn.Sequential | None = None
@@ -128,10 +129,10 @@ class FeatureEncoder(nn.Module):
         self.ids = nn.Parameter(torch.randn(config.num_object_ids, hidden) * 0.02)
         self.features = _projector(config.feature_size, hidden)
         self.image_features = _projector(config.image_feature_size, hidden)
-        self.coordinates = nn.Linear(3, hidden) if config.position_encoding == "raw" else None
+        self.coordinates = Linear(3, hidden) if config.position_encoding == "raw" else None
         self.edges = None
         if config.layout == "3dgraphllm":
-            first, last = nn.Linear(config.edge_feature_size, hidden), nn.Linear(hidden, hidden)
+            first, last = Linear(config.edge_feature_size, hidden), Linear(hidden, hidden)
             self.edges = nn.Sequential(first, nn.GELU(), nn.Dropout(0.1), nn.LayerNorm(hidden), last)
         self.normalize_edges = not config.legacy_layout
         self.absent = nn.Parameter(torch.randn(3, hidden) * 0.02) if config.absent_embeddings else None

@@ -14,6 +14,7 @@ from .weights import ScoringWeights
 # Below this weight, an object is no rival for a reranker.
 FAINT = 0.002
 TINY = 1e-6
+MOST_UNRANKED = 128
 
 
 @dataclass
@@ -76,7 +77,9 @@ def gather(
         name_scores = np.maximum(name_scores, (1 + unlabelled) * weights.mislabelled * sized)
         is_related = target.name in UNNAMED and any(relation.anchors for relation in target.relations)
         membership = name_scores * (favoured if is_related else 1)
-    rows = np.union1d(top_rows(probs, count), rows_above(membership, weights.least_membership * membership.max()))
+    # Scores that say nothing have no first candidates, and every object of a building would be too many.
+    picked = top_rows(probs, count) if np.ptp(probs) else top_rows(name_scores + TINY, MOST_UNRANKED)
+    rows = np.union1d(picked, rows_above(membership, weights.least_membership * membership.max()))
     if rivals is not None:
         plausibility = np.maximum(name_scores, rivals)
         rows = np.union1d(rows, top_rows(plausibility * (plausibility > FAINT), 2 * count))

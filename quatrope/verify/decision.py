@@ -12,7 +12,10 @@ from .candidates import Evidence
 
 @dataclass
 class Decision:
-    """`chosen` and `alternatives` are rows, the best first. Where nothing fits, `reason` says why."""
+    """`chosen` and `alternatives` are rows, the best first. Where nothing fits, `reason` says why.
+
+    `contenders` are the rows that the pipeline's selector could put first, where it has not been asked yet.
+    """
 
     probs: np.ndarray
     best: int
@@ -20,6 +23,7 @@ class Decision:
     chosen: list[int] = field(default_factory=list)
     alternatives: list[int] = field(default_factory=list)
     reason: str | None = None
+    contenders: np.ndarray | None = None
 
 
 def members(evidence: Evidence, room: CanonicalScene, target: Entity) -> np.ndarray:

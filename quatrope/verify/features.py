@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..scenes.canonical import CanonicalScene, unit
+from ..scenes.canonical import CanonicalScene, per_room, unit
 from ..scenes.pairs import Pairs, stacked
 from ..scenes.scene import object_vectors
 
@@ -40,6 +40,7 @@ def pair_features(pairs: Pairs) -> np.ndarray:
     return features
 
 
+@per_room
 def instance_features(room: CanonicalScene, feature_size: int | None) -> np.ndarray:
     """[N, INSTANCE_SIZE + feature_size] an object on its own: its size, its height and, if asked for, its features."""
     own = np.column_stack(

@@ -63,6 +63,11 @@ def fuse(probs: np.ndarray, evidence: Evidence, selector_share: float, floor: fl
     return selector_share * selected + (1 - selector_share) * (geometric - geometric.max())
 
 
+def swing(selector_share: float, floor: float) -> float:
+    """The greatest lead in `fuse` that a selector can overturn."""
+    return selector_share * float(np.log1p(1 / floor))
+
+
 def presence(target: Entity, evidence: Evidence, names: Names, best: int) -> float:
     """The probability that what is meant is among the candidates, and not under a wrong label.
 

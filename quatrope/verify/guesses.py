@@ -1,13 +1,13 @@
 """What a detector or a namer left unsure: whether each box is an object, what it is, and what it looks like."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit
 
 from ..language.names import ALIKE, BROADER, EXACT, NARROWER, SAME_HEAD, SYNONYM, match_all
-from ..scenes.canonical import CanonicalScene
+from ..scenes.canonical import CanonicalScene, per_room
 from ..scenes.catalog import is_known, normalize
 from ..scenes.scene import SceneObject
 from .weights import ScoringWeights
@@ -89,6 +89,6 @@ class Guesses:
         return fits
 
 
-@lru_cache(maxsize=64)
+@per_room
 def guesses_of(room: CanonicalScene) -> Guesses:
     return Guesses(room)

@@ -9,7 +9,7 @@ from ..language.names import ALIKE, BROADER, EXACT, NARROWER, SAME_HEAD, SYNONYM
 from ..language.spelling import respelled
 from ..language.tags import split_tag, tag_fit
 from ..scenes.boxes import sorted_sides
-from ..scenes.canonical import CanonicalScene
+from ..scenes.canonical import CanonicalScene, per_room
 from ..scenes.catalog import STRUCTURE, UNNAMED, kinds_of, usual_size
 from .guesses import guesses_of
 from .weights import ScoringWeights
@@ -38,10 +38,17 @@ def _kind_fits(name: str, kinds: tuple[str, ...]) -> np.ndarray:
     return match_all(name, kinds) * bool(kinds_of(name))
 
 
-@lru_cache(maxsize=64)
+@per_room
 def _tags(room: CanonicalScene) -> list[tuple[str, str]]:
     """Each object's tags: that of its label, and that of its id."""
     return [(split_tag(item.label or "")[1], split_tag(str(item.id))[1]) for item in room.scene.objects]
+
+
+@per_room
+def _ids(room: CanonicalScene) -> tuple[np.ndarray, np.ndarray]:
+    """[N] each id in lower case, and the name that it holds."""
+    ids = [str(item.id).lower() for item in room.scene.objects]
+    return np.array(ids), np.array([name_of(each) for each in ids])
 
 
 class Names:
@@ -51,7 +58,7 @@ class Names:
         self.room, self.weights, self.posterior, self.guesses = room, weights, posterior, guesses_of(room)
         self.unreliable = posterior.unreliable if posterior else 0.0
         self.doubts = posterior.doubts if posterior else np.zeros(len(room))
-        self.things = np.array([label not in STRUCTURE for label in room.labels], dtype=float)
+        self.things = room.by_label([label not in STRUCTURE for label in room.groups]).astype(float)
         self.vouched: set[str] = set()
         self._fits: dict[str, np.ndarray] = {}
         self._scores: dict[tuple[str, bool], np.ndarray | None] = {}
@@ -80,22 +87,21 @@ class Names:
             heard = respelled(name, {*labels, *(label.split()[-1] for label in labels)})
             by_label = np.maximum(by_label, SYNONYM * match_all(heard, labels)) if heard else by_label
         known = dict(zip(labels, by_label, strict=True))
-        return np.array([known.get(label, np.nan) for label in self.room.labels])
+        return self.room.by_label([known.get(label, np.nan) for label in self.room.groups])
 
     def _with_tag(self, phrase: str, fits: np.ndarray) -> np.ndarray:
         """Of the objects with the name, only those with the tag fit. A whole id, or a code, needs no name."""
         name, tag = split_tag(phrase)
-        ids = [str(item.id).lower() for item in self.room.scene.objects]
-        if not tag:
-            if np.nanmax(fits, initial=0) >= SYNONYM:
-                return fits
-            # An id such as "till_1" names its object too.
-            return np.where([phrase == each or name_of(phrase) == name_of(each) for each in ids], SYNONYM, fits)
+        if not tag and np.nanmax(fits, initial=0) >= SYNONYM:
+            return fits
+        ids, id_names = _ids(self.room)
+        if not tag:  # an id such as "till_1" names its object too
+            return np.where((ids == phrase) | (id_names == name_of(phrase)), SYNONYM, fits)
         tags, named = _tags(self.room), np.nan_to_num(fits) >= min(NARROWER, max(np.nanmax(fits, initial=0), ALIKE))
         named |= not name
         by_label, by_id = np.array([[tag_fit(tag, each) for each in own] for own in tags]).T
         is_code = not tag.isdigit() and not tag.isalpha()
-        whole_id = np.array([split_tag(each) == (name, tag) for each in ids])
+        whole_id = np.array([split_tag(each) == (name, tag) for each in ids.tolist()])
         labelled = any(own[0] for own, is_named in zip(tags, named, strict=True) if is_named)
         for found in (
             by_label * named,
@@ -169,4 +175,4 @@ class Names:
 
     def in_label(self, word: str) -> np.ndarray:
         """[N] whether an attribute is a word of each label, as "cardboard" is of "cardboard box"."""
-        return np.array([name_of(word) in label.split() for label in self.room.labels])
+        return self.room.by_label([name_of(word) in label.split() for label in self.room.groups])

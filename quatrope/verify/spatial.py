@@ -17,7 +17,8 @@ from .evidence import ConstraintScore, Context, rows_above
 # For each candidate, a relation is checked against this many of the nearest anchors; "between" against each end's.
 NEAREST_ANCHORS, SPAN_ANCHORS = 32, 20
 # Of a table with more pairs than the first, RoSE sees for each candidate only those that geometry ranks highest.
-MANY_PAIRS, SCORED_PAIRS = 20_000, 4
+MANY_PAIRS, SCORED_PAIRS = 150, 4
+MANY_MEASURED_PAIRS = 20_000  # a stated length may pick any of them
 SURROUNDING = 3  # anchors
 # Metres added to each distance, so that an anchor that fits less counts as further off even where it touches.
 NEAR = 0.3
@@ -95,7 +96,9 @@ def _table(
 ) -> np.ndarray:
     """[R, A] how far a relation holds for `pairs_of(*rows)`, times `prior`. Each of `rows` is [R, A]."""
     score = check.context.relation_scorer
-    if prior.size <= MANY_PAIRS:
+    if prior.shape[1] <= SCORED_PAIRS or prior.size <= (
+        MANY_MEASURED_PAIRS if check.relation.is_measured else MANY_PAIRS
+    ):
         return score(kind, name, pairs_of(*rows), rows[0], rows[1]) * prior
     likeliest = np.argsort(-degree(kind, pairs_of(*rows)) * prior, axis=1, kind="stable")[:, :SCORED_PAIRS]
     rows = tuple(np.take_along_axis(each, likeliest, axis=1) for each in rows)

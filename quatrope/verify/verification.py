@@ -1,10 +1,12 @@
 """The one way through Verify: name scores, candidates, constraint scores, fusion, and the decision."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import softmax
 
 from ..answers import Answer, make_answer
 from ..language.names import is_part, plain_text
@@ -20,7 +22,7 @@ from .decision import Decision, decide
 from .denoiser import LabelDenoiser, label_posterior
 from .evidence import RelationScorer
 from .explanation import explain_relations, question
-from .fusion import fuse, is_familiar, is_plain, presence, probabilities
+from .fusion import fuse, is_familiar, is_plain, presence, probabilities, swing
 from .guesses import guesses_of
 from .refusal import refusal
 from .reranker import ResidualReranker
@@ -43,6 +45,13 @@ class Verifier(Protocol):
     def relation_scorer(self, room: CanonicalScene) -> RelationScorer: ...
 
 
+class Outcome(NamedTuple):
+    """`answer()` writes the answer out. `contenders` are as in `Decision`; None stands for every object."""
+
+    answer: Callable[[], Answer]
+    contenders: np.ndarray | None = None
+
+
 def constraint_scorer(verifier: Verifier, room: CanonicalScene, parse: Parse, **options: Any) -> ConstraintScorer:
     """The scorer of one sentence, with the weights for this kind of room. `options` are its own."""
     is_guessed = guesses_of(room).mostly  # a namer's own doubts are better than a denoiser's
@@ -56,6 +65,8 @@ def _previous_rows(room: CanonicalScene, previous: Any, key: str) -> list[int]:
         return []
     if not isinstance(previous, Mapping) or not isinstance(previous.get("object_ids"), list | tuple):
         raise InputError(f"previous must be the last answer, with its object_ids, not {previous!r:.40}")
+    if not isinstance(previous.get(key) or [], list | tuple):
+        raise InputError(f"previous must list its {key}, not {previous[key]!r:.40}")
     # The room may have changed since.
     return [room.scene.row(each) for each in map(to_id, previous.get(key) or ()) if each in room.scene]
 
@@ -96,13 +107,18 @@ class Verification:
         if self.own_selector:
             is_literal = any(each.literal for each in evidence.constraints)
             share *= weights.trust * (1 if familiar and not is_literal else weights.trust_unfamiliar)
-        probs, priors = scores.probs, scorer.names.guesses.priors
+        probs, priors, contenders = scores.probs, scorer.names.guesses.priors, None
         if (self.own_selector or evidence.has_relation or scores.is_flat) and self.alpha != 0:
             floor = weights.own_selector_floor if self.own_selector else weights.selector_floor
-            logits = fuse(probs, evidence, share, floor, priors) / (weights.temperature or config.score_temperature)
+            logits = fuse(probs, evidence, share, floor, priors)
+            if self.own_selector and scores.is_flat:
+                contenders = np.flatnonzero(logits >= logits.max() - weights.selector_reach * swing(share, floor))
+                logits = fuse(softmax(logits / (1 - share)), evidence, share, floor, priors)  # it is taken to agree
+            logits /= weights.temperature or config.score_temperature
             is_right = priors**weights.miss_power * presence(target, evidence, scorer.names, int(logits.argmax()))
             probs = probabilities(logits, nothing.logit, is_right)
         decision = decide(scorer.room, target, evidence, probs, scores.probs)
+        decision.contenders = contenders
         if nothing.logit > 0:
             return replace(decision, chosen=[], alternatives=[], reason=nothing.reason)
         if not self.own_selector:  # a caller's model may know what the boxes do not show
@@ -152,7 +168,7 @@ def verify(
     own_selector: bool = False,
     alpha: float | None = None,
     previous: Any = None,
-) -> Answer:
+) -> Outcome:
     """Re-rank a selector's scores for a parsed sentence, and decide what it means.
 
     Args:
@@ -164,10 +180,11 @@ def verify(
     scene, flat = room.scene, SelectorScores.from_logits(np.zeros(len(room)))
     last = _previous_rows(room, previous, "object_ids")
 
-    def not_understood(reason: str) -> Answer:
+    def not_understood(reason: str) -> Outcome:
+        answer = partial(make_answer, scene, tie_break=scores.order)
         if not own_selector and not scores.is_flat:  # the caller's model has read it
-            return make_answer(scene, scores.probs, tie_break=scores.order)
-        return make_answer(scene, flat.probs, [], reason=reason, tie_break=scores.order, status="not_understood")
+            return Outcome(partial(answer, scores.probs))
+        return Outcome(partial(answer, flat.probs, [], reason=reason, status="not_understood"))
 
     if not parse.is_english and (meant := _mistyped(room, text)):
         parse = Parse(Entity(meant, text=meant))
@@ -218,9 +235,13 @@ def verify(
             for anchor in goal.anchors
         ]
         destination = {"relation": goal.type, "object_ids": [scene.objects[row].id for rows in found for row in rows]}
-    alternatives = [row for row in decision.alternatives if row not in decision.chosen]
-    return make_answer(
-        scene,
+    return Outcome(partial(_written, scorer, decision, scores, destination), decision.contenders)
+
+
+def _written(scorer: ConstraintScorer, decision: Decision, scores: SelectorScores, destination: Any) -> Answer:
+    room, alternatives = scorer.room, [row for row in decision.alternatives if row not in decision.chosen]
+    answer = make_answer(
+        room.scene,
         decision.probs,
         decision.chosen,
         explain_relations(scorer, decision.evidence.rows, decision.evidence.constraints, decision.best),
@@ -230,3 +251,5 @@ def verify(
         question=question(room, [decision.chosen[-1], *alternatives]) if alternatives else None,
         destination=destination,
     )
+    answer.speaker = scorer.pose and room.in_scene(scorer.pose.position, scorer.pose.direction)
+    return answer

@@ -15,6 +15,7 @@ class ScoringWeights:
     own_selector_floor: float = 0.06  # for the pipeline's, which is often sure of a wording that it has misread
     trust: float = 0.71  # for any sentence, if the selector is the pipeline's own
     trust_unfamiliar: float = 0.02  # for what is not among a selector's inputs: a length, a region, the last answer
+    selector_reach: float = 1.0  # it is asked only about candidates within this share of the lead that it can overturn
     anchor_power: float = 0.3  # of its probability for an anchor, after the next is added
     anchor_floor: float = 0.1
     selector_membership: float = 0.11  # the power at which it says who the rivals of an unnamed target are

@@ -1,19 +1,9 @@
 import json
-import shutil
+import uuid
 
-import pytest
-from playwright.sync_api import sync_playwright
+import numpy as np
 
 HOSTILE = '<img src="x" onerror="document.title=1"></script><b>$x$ &amp;'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
 
 
 def opened(browser, path):
@@ -56,4 +46,40 @@ def test_an_answer_shows_itself_in_a_notebook(browser, pipe, room, tmp_path):
     (tmp_path / "cell.html").write_text(pipe(scene=room, text="the red chair")._repr_html_(), encoding="utf-8")
     page, faults = opened(browser, tmp_path / "cell.html")
     page.frame_locator("iframe").locator("#room canvas").first.wait_for(timeout=120_000)
+    assert faults == []
+
+
+def test_a_crowded_page_opens_on_the_answer_with_its_label_clear(browser, room, cli, tmp_path):
+    crowd = [
+        each
+        | {"id": str(uuid.UUID(int=place << 100 | row)), "center": np.add(each["center"], (6 * place, 0, 0)).tolist()}
+        for place in range(8)
+        for row, each in enumerate(room["objects"])
+    ]
+    crowd[-1]["label"] = "cactus"
+    (tmp_path / "room.json").write_text(json.dumps({"objects": crowd}))
+    options = ("--viewpoint", "44,1,1.6,1.57", "--html", tmp_path / "answer.html")
+    assert cli("ground", tmp_path / "room.json", "put the cactus on the desk closest to me", *options)[0] == 0
+    page, faults = opened(browser, tmp_path / "answer.html")
+    page.wait_for_selector("#room .annotation-text", timeout=120_000)
+    assert {"answer", "speaker", "destination", "move"} <= set(page.evaluate("room.data.map(each => each.name)"))
+    cards = page.locator("#room .annotation-text").evaluate_all(
+        "cards => cards.map(each => [each.textContent, each.getBoundingClientRect().toJSON()])"
+    )
+    (text, own), plot = cards.pop(), page.locator("#room").bounding_box()
+    assert text.startswith("cactus") and "you" in dict(cards)
+    assert abs(own["x"] + own["width"] / 2 - plot["x"] - plot["width"] / 2) < 20
+    for _, other in cards:
+        assert (
+            min(
+                own["right"] - other["x"],
+                other["right"] - own["x"],
+                own["bottom"] - other["y"],
+                other["bottom"] - own["y"],
+            )
+            <= 0
+        )
+    assert (
+        crowd[-1]["id"] not in page.inner_text("aside") and page.get_attribute(".chosen td", "title") == crowd[-1]["id"]
+    )
     assert faults == []
