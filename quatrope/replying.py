@@ -1,7 +1,7 @@
 """Questions, by select-then-verify: the model reads one and replies, and the verifier checks what the boxes show."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ class Replier:
         logits, anchors = output.logits / config.score_temperature, output.anchor_logits.sigmoid()
         return [
             Reading(
-                config.question_kinds[output.question_logits[row].argmax()],
+                dict(zip(config.question_kinds, output.question_logits[row].softmax(dim=0).tolist(), strict=True)),
                 SelectorScores.from_logits(by_row(logits[row], shown, len(room), -np.inf)),
                 by_row(anchors[row], shown, len(room), 0),
             )
@@ -64,8 +64,8 @@ class Replier:
         ]
 
     @torch.inference_mode()
-    def say(self, asked: list[Asked], only_if_sure: bool) -> list[str]:
-        """The model's own replies, with id tokens."""
+    def say(self, asked: list[Asked]) -> list[tuple[str, float]]:
+        """The model's own replies, with id tokens, and their probabilities."""
         model, inputs = self.generator, _inputs(self.generator, asked)
         assert model.processor is not None
         output = model.generate(
@@ -74,10 +74,10 @@ class Replier:
         tokens = output.sequences[:, inputs["input_ids"].shape[1] :]
         probs = torch.stack(output.logits, dim=1).softmax(dim=-1).gather(2, tokens[..., None])[..., 0]
         is_end = tokens == model.generation_config.eos_token_id
-        is_sure = probs.masked_fill(is_end.cumsum(dim=1) > is_end, 1).prod(dim=1) > SURE_REPLY
+        probs = probs.masked_fill(is_end.cumsum(dim=1) > is_end, 1).prod(dim=1).tolist()
         return [
-            _with_rows(model.processor.decode(reply).strip(), shown) if sure or not only_if_sure else CANNOT_TELL
-            for reply, sure, (_, _, shown) in zip(tokens, is_sure, asked, strict=True)
+            (_with_rows(model.processor.decode(reply).strip(), shown), prob)
+            for reply, prob, (_, _, shown) in zip(tokens, probs, asked, strict=True)
         ]
 
     def reply(
@@ -107,7 +107,10 @@ class Replier:
             if verdict and not (own_replies and verdict.words == CANNOT_TELL):
                 verdicts[row] = verdict
         left = [row for row in range(len(asked)) if row not in verdicts]
-        say = partial(self.say, only_if_sure=verify)
-        said = own_replies(left) if own_replies else _in_batches(say, [asked[row] for row in left], batch_size)
+        if own_replies:
+            said = own_replies(left)
+        else:
+            replies = _in_batches(self.say, [asked[row] for row in left], batch_size)
+            said = [words if prob > SURE_REPLY or not verify else CANNOT_TELL for words, prob in replies]
         verdicts.update(zip(left, map(Verdict, said), strict=True))
         return [verdicts[row] for row in range(len(asked))]

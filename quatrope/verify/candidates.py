@@ -14,7 +14,6 @@ from .weights import ScoringWeights
 # Below this weight, an object is no rival for a reranker.
 FAINT = 0.002
 TINY = 1e-6
-MOST_UNRANKED = 128
 
 
 @dataclass
@@ -78,7 +77,7 @@ def gather(
         is_related = target.name in UNNAMED and any(relation.anchors for relation in target.relations)
         membership = name_scores * (favoured if is_related else 1)
     # Scores that say nothing have no first candidates, and every object of a building would be too many.
-    picked = top_rows(probs, count) if np.ptp(probs) else top_rows(name_scores + TINY, MOST_UNRANKED)
+    picked = top_rows(probs if np.ptp(probs) else name_scores + TINY, count)
     rows = np.union1d(picked, rows_above(membership, weights.least_membership * membership.max()))
     if rivals is not None:
         plausibility = np.maximum(name_scores, rivals)

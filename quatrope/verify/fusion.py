@@ -1,7 +1,7 @@
 """Join a selector's scores with the evidence, as in the paper's Eq. 4."""
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from ..language.names import NARROWER, is_description
 from ..language.tree import NOT, PREVIOUS, SPEAKER, Entity, Parse, Relation
@@ -97,9 +97,9 @@ def probabilities(logits: np.ndarray, nothing_fits: float, good_boxes: np.ndarra
     """[N] summing to 1. The probability that no candidate is meant is spread over them all.
 
     Args:
-        nothing_fits: its logit against the candidates together.
+        nothing_fits: that probability, by the refusal.
         good_boxes: [N] the probability that each is a good box of an object.
     """
     probs = softmax(logits)
-    found = expit(-nothing_fits) * (probs @ good_boxes)
+    found = (1 - nothing_fits) * (probs @ good_boxes)
     return found * probs + (1 - found) / len(probs)

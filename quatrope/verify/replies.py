@@ -1,7 +1,7 @@
 """Check a reply to a question that comes down to grounding: how many, is there, what is on, which way, how far."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..answers import CANNOT_TELL, id_token, in_metres
-from ..language.names import BROADER, is_part, is_thing, mentions
+from ..language.names import BROADER, SYNONYM, is_part, is_thing, mentions
 from ..language.questions import Question
-from ..language.tree import SPEAKER, Entity, Parse, Relation
+from ..language.tree import PREVIOUS, SPEAKER, Entity, Parse, Relation
 from ..relations import RELATIONS, describe, measure
 from ..scenes.boxes import sorted_sides
 from ..scenes.canonical import CanonicalScene, unit
@@ -46,14 +46,18 @@ class Reading:
     """What the model makes of a question.
 
     Attributes:
-        kind: one of `QUESTION_KINDS`.
+        kinds: the probability of each of `QUESTION_KINDS`.
         scores: for the things that it is about.
         anchor_scores: [N] from 0 to 1, for the thing that those are compared with.
     """
 
-    kind: str
+    kinds: Mapping[str, float]
     scores: SelectorScores
     anchor_scores: np.ndarray
+
+    @property
+    def kind(self) -> str:
+        return max(self.kinds, key=self.kinds.__getitem__)
 
 
 def situated(verifier: Verifier, room: CanonicalScene, question: Question, parse: Parse) -> CanonicalScene:
@@ -67,6 +71,14 @@ def situated(verifier: Verifier, room: CanonicalScene, question: Question, parse
     return room.seen_from(scorer.pose.position, scorer.pose.direction) if scorer.pose else room
 
 
+def _is_around(relation: Relation) -> bool:
+    return (
+        relation.type == "proximity"
+        and not relation.is_measured
+        and [each.name for each in relation.anchors] == [SPEAKER]
+    )
+
+
 @dataclass
 class _Asking:
     """One question. Each kind has a method, which gives None where the room does not show the answer."""
@@ -78,6 +90,10 @@ class _Asking:
     def __post_init__(self) -> None:
         self.scorer, self.room, self.weights = self.run.scorer, self.run.scorer.room, self.run.scorer.weights
         self.target = self.run.parse.target or Entity("thing")
+        if self.scorer.pose is None:  # "around me" is then the whole room
+            self.target = replace(
+                self.target, relations=[each for each in self.target.relations if not _is_around(each)]
+            )
         self.entities = [each for root in (self.target, *self.run.parse.other_targets) for each in root.walk()]
         self.mentioned = [name for name, _ in mentions(self.question.asking, self.room.labels)]
 
@@ -109,12 +125,26 @@ class _Asking:
             rows.append(row)
         return rows
 
+    @property
+    def has_all(self) -> bool:
+        """Whether the room has every thing that is named. If one to compare with is then lacking, it is the speaker."""
+        named = [each.said for each in self.entities if each.name not in (*UNNAMED, SPEAKER)]
+        return all(map(self.scorer.names.has, (*self.mentioned, *named)))
+
+    @property
+    def is_misnamed(self) -> bool:
+        """Whether the words that were parsed as the target's name are no name of a thing."""
+        name = self.target.name
+        return name in UNNAMED or not (is_thing(name) or self.scorer.names.best_fit(self.target.said) >= SYNONYM)
+
     @cached_property
     def subject(self) -> int | None:
         """The one object that is meant. What a question says of it is a guide, and only its name can be missing."""
-        if self.target.name in UNNAMED or not self.scorer.names.has(self.target.said):
+        if self.is_misnamed or not self.scorer.names.has(self.target.said):
             is_absent = is_thing(self.target.name) and not is_part(self.target.name) and self.target.name not in UNNAMED
-            return None if is_absent else self.pick(self.reading.scores.probs)
+            row = None if is_absent else self.pick(self.reading.scores.probs)
+            if row is not None or not self.scorer.names.has(self.target.said) or self.target.name in UNNAMED:
+                return row
         return self.run.find(replace(self.target, plural=False, count=None), self.reading.scores).best
 
     def from_speaker(self, rows: Sequence[int]) -> tuple[np.ndarray, np.ndarray] | None:
@@ -154,7 +184,10 @@ class _Asking:
         present = [
             name for name in self.mentioned if self.scorer.names.best_fit(name) > BROADER and name not in UNNAMED
         ]
-        return self.run.parse.target is not None and all(name in said for name in present)
+        refers_back = any(
+            each.name == PREVIOUS for each in self.entities
+        )  # to nothing, as a question has no last answer
+        return self.run.parse.target is not None and not refers_back and all(name in said for name in present)
 
     # Counts, and whether something holds
 
@@ -185,15 +218,26 @@ class _Asking:
     # Which thing
 
     def which(self) -> Verdict | None:
-        decision = self.run.find(self.target, self.reading.scores)
-        if self.scorer.pose is None and any(each.read_as for each in decision.evidence.constraints):
+        """The model's choice stands if it is sure, and nothing that is said is false of it."""
+        scores, target = self.reading.scores, self.target
+        if self.is_misnamed and target.relations and not self.scorer.names.has(target.said):
+            target = replace(target, name="thing", text="thing")
+        decision = self.run.find(target, scores)
+        evidence, own = decision.evidence, int(scores.probs.argmax())
+        if self.scorer.pose is None and any(each.read_as for each in evidence.constraints):
             return None
+        if len(decision.chosen) == 1 and scores.probs[own] > self.weights.sure_reply and own in evidence.rows:
+            place = evidence.rows == own
+            truths = [each.truth[place][0] for each in evidence.constraints if each.truth is not None]
+            is_named = self.is_misnamed or evidence.name_scores[place][0] > self.weights.plural_name
+            if is_named and truths and min(truths) > self.weights.reply_bar:
+                return Verdict(id_token(own), [own])
         return Verdict(",".join(map(id_token, decision.chosen)) or "nothing", decision.chosen)
 
     def by_distance(self, sign: int, from_speaker: bool) -> Verdict | None:
         """Which of two things is nearer or farther."""
         if (rows := self.things(2, not from_speaker)) is None:
-            return None
+            return self.by_distance(sign, True) if not from_speaker and self.has_all else None
         seen = self.from_speaker(rows)
         if from_speaker and seen is None:
             return None
@@ -246,7 +290,9 @@ class _Asking:
 
     def distance(self) -> Verdict | None:
         rows = self.things(1, 1)
-        return Verdict(in_metres(float(Pairs.of(self.room, *np.array(rows)).gap)), rows) if rows else None
+        if rows is None:
+            return self.distance_me() if self.has_all else None
+        return Verdict(in_metres(float(Pairs.of(self.room, *np.array(rows)).gap)), rows)
 
     def distance_me(self) -> Verdict | None:
         seen = None if self.subject is None else self.from_speaker([self.subject])
@@ -255,7 +301,8 @@ class _Asking:
     def _side(self, right: float, front: float, up: float = 0.0) -> str:
         front *= self.weights.forward_share
         along = {"left_of": -right, "right_of": right, "front_of": front, "behind": -front, "above": up, "below": -up}
-        return max(self.question.offered if len(self.question.offered) > 1 else DIRECTIONS, key=along.__getitem__)
+        usual = ("left_of", "right_of") if re.search(r"\b(which|what) side\b", self.question.asking) else DIRECTIONS
+        return max(self.question.offered if len(self.question.offered) > 1 else usual, key=along.__getitem__)
 
     def side(self) -> Verdict | None:
         if (rows := self.things(1, 1)) is None:
@@ -267,9 +314,9 @@ class _Asking:
         seen = None if self.subject is None else self.from_speaker([self.subject])
         if self.subject is None or seen is None or np.isnan(seen[0]).any():
             return None
-        return Verdict(
-            (OFFERED if len(self.question.offered) == 2 else DIRECTIONS)[self._side(*seen[0][0])], [self.subject]
-        )
+        side = self._side(*seen[0][0])
+        is_place = len(self.question.offered) == 2 and DIRECTIONS.get(side, side) not in self.question.asking
+        return Verdict(OFFERED[side] if is_place else DIRECTIONS.get(side, side), [self.subject])
 
     def where(self) -> Verdict | None:
         if self.subject is None:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from ..answers import Answer, make_answer
 from ..language.names import is_part, plain_text
@@ -32,6 +32,7 @@ SAME_KIND = ("one", "other", "another")
 HELD = ("on", "inside", "from", "above")
 # What another of the last answer's kind keeps, against those that it offered.
 NOT_OFFERED = 0.1
+MOST_SHARE = 0.99  # of our selector, however it is calibrated
 NO_PREVIOUS = "the sentence refers to an earlier answer, and none was given"
 
 
@@ -106,7 +107,9 @@ class Verification:
         share = 1 - (config.alpha if self.alpha is None else self.alpha)
         if self.own_selector:
             is_literal = any(each.literal for each in evidence.constraints)
-            share *= weights.trust * (1 if familiar and not is_literal else weights.trust_unfamiliar)
+            share = min(share * weights.trust, MOST_SHARE) * (
+                1 if familiar and not is_literal else weights.trust_unfamiliar
+            )
         probs, priors, contenders = scores.probs, scorer.names.guesses.priors, None
         if (self.own_selector or evidence.has_relation or scores.is_flat) and self.alpha != 0:
             floor = weights.own_selector_floor if self.own_selector else weights.selector_floor
@@ -116,7 +119,7 @@ class Verification:
                 logits = fuse(softmax(logits / (1 - share)), evidence, share, floor, priors)  # it is taken to agree
             logits /= weights.temperature or config.score_temperature
             is_right = priors**weights.miss_power * presence(target, evidence, scorer.names, int(logits.argmax()))
-            probs = probabilities(logits, nothing.logit, is_right)
+            probs = probabilities(logits, weights.refused_miss * expit(nothing.logit), is_right)
         decision = decide(scorer.room, target, evidence, probs, scores.probs)
         decision.contenders = contenders
         if nothing.logit > 0:

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 class ScoringWeights:
     # The selector. A trust multiplies its share, 1 - alpha.
     selector_floor: float = 0.003
-    own_selector_floor: float = 0.06  # for the pipeline's, which is often sure of a wording that it has misread
-    trust: float = 0.71  # for any sentence, if the selector is the pipeline's own
+    own_selector_floor: float = 0.01  # for the pipeline's, which is often sure of a wording that it has misread
+    trust: float = 1.0  # for any sentence, if the selector is the pipeline's own
     trust_unfamiliar: float = 0.02  # for what is not among a selector's inputs: a length, a region, the last answer
-    selector_reach: float = 1.0  # it is asked only about candidates within this share of the lead that it can overturn
-    anchor_power: float = 0.3  # of its probability for an anchor, after the next is added
+    selector_reach: float = 0.6  # it is asked only about candidates within this share of the lead that it can overturn
+    anchor_power: float = 0.6  # of its probability for an anchor, after the next is added
     anchor_floor: float = 0.1
     selector_membership: float = 0.11  # the power at which it says who the rivals of an unnamed target are
 
@@ -92,6 +92,8 @@ class ScoringWeights:
 
     # Replies
     holding_bar: float = 0.3  # the truth above which a constraint holds, in a count or for a "yes"
+    sure_reply: float = 0.7  # the probability from which the model's choice of an object stands,
+    reply_bar: float = 0.3  # if each thing that is said has this truth of it
     forward_share: float = 0.7  # of an offset ahead or back, against one to a side, in "which way?"
     sight_degrees: float = 90.0
     arm_reach: float = 0.8  # metres
@@ -117,11 +119,12 @@ class ScoringWeights:
 
     # The chance that what is meant is no candidate, for each sign of a wrong label. These leave the order as it is.
     unreliable_miss: float = 0.25  # a denoiser takes the labels for guesses
-    false_miss: float = 0.3  # a relation is false of the best candidate
-    lone_miss: float = 0.4  # "the left one", with no rival
-    anchor_miss: float = 0.2  # an anchor is not in the room
-    name_miss: float = 0.3  # the best candidate has another name
-    twin_miss: float = 0.05  # it has rivals, and so may have one more
+    false_miss: float = 0.42  # a relation is false of the best candidate
+    lone_miss: float = 0.57  # "the left one", with no rival
+    anchor_miss: float = 0.18  # an anchor is not in the room
+    name_miss: float = 0.05  # the best candidate has another name
+    twin_miss: float = 0.14  # it has rivals, and so may have one more
+    refused_miss: float = 0.4  # nothing fits; a speaker is then as often mistaken as the candidate is
 
     # The decision
     temperature: float | None = None  # in place of the config's `score_temperature`
@@ -144,11 +147,13 @@ GUESSED_ROOM = {
     "temperature": 1.11,
     **dict.fromkeys(("color_bar", "relation_bar", "literal_bar", "narrower_name_bar", "broader_name_bar"), 0.0),
     **dict.fromkeys(MISSES, 0.0),
+    "refused_miss": 1.0,
     "large_anchor": 1000.0,
 }
 
 # What verifiers of earlier formats were calibrated with, where that differs.
 FORMAT_2 = dict.fromkeys(MISSES, 0.0) | {
+    "refused_miss": 1.0,
     "broader_size_bar": 0.0,
     "hung_thinness": 0.0,
     "inherited_place": 0.0,

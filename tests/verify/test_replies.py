@@ -26,7 +26,7 @@ def reply(room, kind, marked, viewpoint=None, anchor=None):
     parse, is_anchor = build_parse(sentence), np.array([item.id == anchor for item in scene.objects])
     question = read_question(sentence.text, bool(parse.views))
     seen = situated(VERIFIER, CanonicalScene(scene, Viewpoint.of(viewpoint)), question, parse)
-    reading = Reading(kind, SelectorScores.from_logits(-9.0 * is_anchor), 0.01 + is_anchor)
+    reading = Reading({kind: 1}, SelectorScores.from_logits(-9.0 * is_anchor), 0.01 + is_anchor)
     verdict = VERIFIER.reply(seen, question, parse, reading)
     return verdict and make_reply(scene, *verdict, show_ids=False)
 
