@@ -267,7 +267,9 @@ class GroundingPipeline(Pipeline):
             elif contenders is not None:
                 example["shown"] = shortlist.for_description(room, example["question"], contenders)
         selected = iter(self._selected([each for row, each in enumerate(examples) if row not in answers], batch_size))
-        return (answers.pop(row, None) or self.postprocess(next(selected)) for row in range(len(examples)))
+        return (
+            answers.pop(row) if row in answers else self.postprocess(next(selected)) for row in range(len(examples))
+        )
 
     def select(self, inputs: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
         """All that comes before verifying, for those who verify a sentence many times.

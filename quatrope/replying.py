@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from .answers import CANNOT_TELL, ID_TOKEN, id_token
 from .language.questions import read_question
@@ -29,7 +28,7 @@ def _in_batches(run: Callable[[list[Asked]], list[Any]], asked: list[Asked], bat
     return batched([len(shown) for _, _, shown in asked], batch_size, lambda rows: run([asked[row] for row in rows]))
 
 
-def _inputs(model: Any, asked: list[Asked]) -> dict[str, Tensor]:
+def _inputs(model: Any, asked: list[Asked]) -> dict[str, Any]:
     encoded = [model.processor.encode(room, text, keep=shown) for room, text, shown in asked]
     return dict(model.processor.pad(encoded).to(model.device))
 
@@ -74,10 +73,10 @@ class Replier:
         tokens = output.sequences[:, inputs["input_ids"].shape[1] :]
         probs = torch.stack(output.logits, dim=1).softmax(dim=-1).gather(2, tokens[..., None])[..., 0]
         is_end = tokens == model.generation_config.eos_token_id
-        probs = probs.masked_fill(is_end.cumsum(dim=1) > is_end, 1).prod(dim=1).tolist()
+        totals = probs.masked_fill(is_end.cumsum(dim=1) > is_end, 1).prod(dim=1).tolist()
         return [
             (_with_rows(model.processor.decode(reply).strip(), shown), prob)
-            for reply, prob, (_, _, shown) in zip(tokens, probs, asked, strict=True)
+            for reply, prob, (_, _, shown) in zip(tokens, totals, asked, strict=True)
         ]
 
     def reply(

@@ -38,7 +38,9 @@ def test_other_models_have_one_head(selector, backbone):
 
 def test_the_bundled_weights_select_answer_and_caption(room):
     model, scene = QuatRoPEForCausalLM.from_pretrained(quatrope.BUNDLED), quatrope.Scene.from_dict(room)
-    inputs = model.processor(room, [TEXT, "which is nearer to the door, the desk or the sofa?", "describe the monitor"])
+    inputs = model.processor(
+        room, [TEXT, "which is nearer to the door, the plant or the sofa?", "describe the monitor"]
+    )
     replies = model.processor.batch_decode(model.generate(**inputs)[:, inputs["input_ids"].shape[1] :])
     expected = ["chair (id chair-2)", "sofa (id sofa)", "the black monitor (id monitor) on the desk (id desk)"]
     assert [in_words(each, scene) for each in replies] == expected

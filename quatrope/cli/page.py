@@ -190,12 +190,16 @@ def build_page(pipe: Callable[..., Any], own_scene: Scene | None) -> gr.Blocks:
             return lambda visit, text, *place: _responded(pipe, visit, text, bool(is_question(text)), *place)
 
         # Scans are read one at a time, as each takes every core and a gigabyte or more.
-        opening = {"outputs": [said, room, is_placed, x, y], "show_progress_on": room}
-        scanning = opening | {"concurrency_id": "scans"}
+        opening: dict[str, Any] = {"outputs": [said, room, is_placed, x, y], "show_progress_on": room}
+        scanning: dict[str, Any] = opening | {"concurrency_id": "scans"}
         gr.on([upload.upload, up.input, units.input], open_upload, [visit, upload, up, units], **scanning)
         examples.input(open_example, [visit, examples], **scanning)
         page.load(open_first, visit, **opening)
-        moving = {"outputs": [room, is_placed], "show_progress": "hidden", "trigger_mode": "always_last"}
+        moving: dict[str, Any] = {
+            "outputs": [room, is_placed],
+            "show_progress": "hidden",
+            "trigger_mode": "always_last",
+        }
         is_placed.input(draw_speaker, [visit, *place], **moving)
         gr.on([x.input, y.input, degrees.input], move_speaker, [visit, x, y, degrees], **moving)
         for event, is_question in ((text.submit, QUESTION.search), (find.click, lambda _: False), (ask.click, bool)):

@@ -11,6 +11,9 @@ QUESTION_KINDS = tuple(
     farther nearer_me farther_me taller shorter larger smaller height width length size elevation room in_room visible
     visible_behind reachable clear where describe""".split()
 )
+POLAR_KINDS = tuple(
+    "other whether parity more same_color same_size in_room visible visible_behind reachable clear".split()
+)
 _SIDES = {
     "left_of": r"\bleft(wards?)?\b",
     "right_of": r"\bright(wards?)?\b",
@@ -21,6 +24,7 @@ _SIDES = {
 }
 _SIDE = "(left|right|front|forward|ahead|behind|back|backward|above|over|below|under|beneath)"
 _OFFER = re.compile(rf"\b({_SIDE}, )*{_SIDE}\b( \w+){{0,2}},? or( \w+){{0,3}} {_SIDE}\b")
+_POLAR = re.compile(r"(is|are|am|does|can i|do i)\b")
 _ENTERING = re.compile(r"\benter(ed|ing)\b|\b(walked|came|come|stepped|walking|coming) in(to)?\b")
 _LEAVING = re.compile(r"\b(exiting|leaving|walking out|going out|on my way out)\b")
 
@@ -41,6 +45,11 @@ class Question:
     offered: tuple[str, ...] = ()
     at_door: str | None = None
     wants_truth: bool = False
+
+    @property
+    def is_polar(self) -> bool:
+        """Whether its form allows only a yes or a no."""
+        return bool(_POLAR.match(self.asking)) and not re.search(r"\b(or|how|what|which)\b|[.?!] ", self.asking)
 
 
 def _sides(text: str) -> tuple[str, ...]:

@@ -175,7 +175,7 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None, speaker: Viewpoin
     labels = []
     for role in (each for each in INKS if each in segments):
         (ink, width), rows = INKS[role], roles[role]
-        group = {"legendgroup": role, "visible": "legendonly" if role == "doubtful" else True}
+        group: Trace = {"legendgroup": role, "visible": "legendonly" if role == "doubtful" else True}
         traces.append(_lines(segments[role] - origin, role, ink, width) | group)
         if speaker and role == "speaker":
             labels.append((role, np.array(speaker.position), "you"))
@@ -184,7 +184,7 @@ def figure(scene: Scene, answer: dict[str, Any] | None = None, speaker: Viewpoin
         names = {row: objects[row].label or f"id {short_id(objects[row].id)}" for row in rows}
         texts = {row: names[row] + (f" {scores[row]:.2f}" if is_scored and row in scores else "") for row in rows}
         hints = [escape(f"{texts[row]} (id {objects[row].id})", quote=False) for row in rows]
-        marks = {"mode": "markers", "marker": {"size": 2, "color": ink}, "hovertext": hints, "hoverinfo": "text"}
+        marks: Trace = {"mode": "markers", "marker": {"size": 2, "color": ink}, "hovertext": hints, "hoverinfo": "text"}
         marks |= {"text": [escape(text, quote=False) for text in texts.values()], "showlegend": False}
         traces.append(_trace(tops[rows] - origin, f"{role} labels", **marks, **group))
         if role not in ("structure", "doubtful"):

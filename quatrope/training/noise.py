@@ -177,7 +177,7 @@ class Noise:
             yield replace(item, label=None, label_scores=scores, score=rng.betavariate(3, 1.5), **box)
             if rng.random() < broken:
                 box, scores = _redrawn(item, rng.choice((0.4, 0.7)), rng), self._name_scores(item.label, shape, 2, rng)
-                own = {"id": f"{item.id}, part", "label": None, "score": rng.betavariate(1.2, 3)}
+                own: dict[str, Any] = {"id": f"{item.id}, part", "label": None, "score": rng.betavariate(1.2, 3)}
                 parts.append(replace(item, label_scores=scores, **own, **box))
         yield from parts
 

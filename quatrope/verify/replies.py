@@ -10,7 +10,7 @@ import numpy as np
 
 from ..answers import CANNOT_TELL, id_token, in_metres
 from ..language.names import BROADER, SYNONYM, is_part, is_thing, mentions
-from ..language.questions import Question
+from ..language.questions import POLAR_KINDS, Question
 from ..language.tree import PREVIOUS, SPEAKER, Entity, Parse, Relation
 from ..relations import RELATIONS, describe, measure
 from ..scenes.boxes import sorted_sides
@@ -116,14 +116,22 @@ class _Asking:
         left[list(taken)] = 0
         return int((scores * left**2).argmax()) if (scores * left).any() else None
 
-    def things(self, subjects: int, anchors: int = 0) -> list[int] | None:
-        """The objects that are compared and then their anchor; None if the room lacks one."""
+    def things(self, subjects: int, anchors: int = 0, twins: bool = False) -> list[int] | None:
+        """The objects that are compared and then their anchor; None if the room lacks one. `twins` may share a name."""
         rows: list[int] = []
         for scores in [self.reading.scores.probs] * subjects + [self.reading.anchor_scores] * anchors:
-            if (row := self.pick(scores, rows)) is None:
+            row = self.pick(scores, rows)
+            if row is None and twins and self.has_all:
+                row = self.pick((scores + self.reading.scores.probs) * ~np.isin(np.arange(len(scores)), rows))
+            if row is None:
                 return None
             rows.append(row)
         return rows
+
+    @property
+    def is_placed_roughly(self) -> bool:
+        """Whether the speaker's place rests on their words, and so may be off by a step or a half turn of the head."""
+        return bool(self.run.parse.views)
 
     @property
     def has_all(self) -> bool:
@@ -156,8 +164,8 @@ class _Asking:
         ahead = np.full(2, np.nan) if pose.direction is None else pose.direction
         return seen_along(self.room.centers[places, :2] - pose.position[:2], ahead), gaps
 
-    def fitting(self, target: Entity) -> list[int] | None:
-        """All the objects of which what is said is true."""
+    def fitting(self, target: Entity, is_presumed: bool = False) -> list[int] | None:
+        """All the objects of which what is said is true. If some are presumed, those that come near it will do."""
         scorer, target = self.scorer, replace(target, plural=True)
         if not any(label and label not in STRUCTURE for label in self.room.labels):
             return None
@@ -168,9 +176,13 @@ class _Asking:
         if unchecked:  # for want of its anchor, nothing fits; for want of a colour or a pose, who knows
             is_false = (isinstance(each, Relation) and self.lacks_anchor(each) for each in unchecked)
             return [] if any(is_false) else None
-        holds = members(evidence, self.room, target)
-        for each in evidence.constraints:
-            holds &= each.truth is None or each.truth > self.weights.holding_bar
+        likely = members(evidence, self.room, target)
+        truths = np.min(
+            [1.0 * likely, *(each.truth for each in evidence.constraints if each.truth is not None)], axis=0
+        )
+        holds = truths > self.weights.holding_bar
+        if is_presumed and not holds.any():
+            holds = truths > max(self.weights.presumed_bar, truths.max() * self.weights.plural_support)
         return evidence.rows[holds].tolist()
 
     def lacks_anchor(self, relation: Relation) -> bool:
@@ -192,11 +204,14 @@ class _Asking:
     # Counts, and whether something holds
 
     def count(self) -> Verdict | None:
-        return None if (rows := self.fitting(self.target)) is None else Verdict(str(len(rows)), rows)
+        rows = self.fitting(self.target, self.is_placed_roughly)
+        return None if rows is None else Verdict(str(len(rows)), rows)
 
     def parity(self) -> Verdict | None:
-        rows = self.fitting(self.target)
-        return None if rows is None else Verdict("odd" if len(rows) % 2 else "even", rows)
+        if (rows := self.fitting(self.target, self.is_placed_roughly)) is None:
+            return None
+        parity, asked = ("even", "odd")[len(rows) % 2], set(re.findall(r"\b(?:odd|even)\b", self.question.asking))
+        return self.yes_or_no(parity in asked, rows) if self.question.is_polar and asked else Verdict(parity, rows)
 
     def whether(self) -> Verdict | None:
         rows = self.fitting(self.target)
@@ -261,11 +276,12 @@ class _Asking:
         return Verdict(name, [self.subject]) if name and self.subject is not None else None
 
     def same_color(self) -> Verdict | None:
-        names = [self.color_of(row) for row in self.things(1, 1) or ()]
-        return self.yes_or_no(names[0] == names[1], self.things(1, 1) or ()) if names and all(names) else None
+        rows = self.things(1, 1, twins=True) or []
+        names = [self.color_of(row) for row in rows]
+        return self.yes_or_no(names[0] == names[1], rows) if names and all(names) else None
 
     def same_size(self) -> Verdict | None:
-        if (rows := self.things(1, 1)) is None:
+        if (rows := self.things(1, 1, twins=True)) is None:
             return None
         first, second = np.log(sorted_sides(self.room.own_sizes[rows]) + 0.1)
         return self.yes_or_no(np.abs(first - second).max() < self.weights.same_size, rows)
@@ -278,7 +294,8 @@ class _Asking:
             return Verdict(stated[0], [row])
         sides, footprint = np.sort(self.room.own_sizes[row]), np.sort(self.room.own_sizes[row, :2])
         short, long = sides[1:] if 3 * sides[0] < sides[1] else footprint
-        return Verdict("rectangular", [row]) if long > self.weights.oblong * short else None
+        word = "rectangle" if "rectangle" in self.question.asking else "rectangular"
+        return Verdict(word, [row]) if long > self.weights.oblong * short else None
 
     def measured(self) -> Verdict | None:
         if (row := self.subject) is None:
@@ -393,6 +410,8 @@ def reply(
 
     `room` is `situated` already.
     """
+    if question.is_polar:
+        reading = replace(reading, kinds={kind: reading.kinds.get(kind, 0) for kind in POLAR_KINDS})
     if reading.kind not in _METHODS:
         return None
     scorer = constraint_scorer(verifier, room, replace(parse, view=None))

@@ -254,5 +254,5 @@ def _written(scorer: ConstraintScorer, decision: Decision, scores: SelectorScore
         question=question(room, [decision.chosen[-1], *alternatives]) if alternatives else None,
         destination=destination,
     )
-    answer.speaker = scorer.pose and room.in_scene(scorer.pose.position, scorer.pose.direction)
+    answer.speaker = room.in_scene(scorer.pose.position, scorer.pose.direction) if scorer.pose else None
     return answer

@@ -92,9 +92,10 @@ class ScoringWeights:
 
     # Replies
     holding_bar: float = 0.3  # the truth above which a constraint holds, in a count or for a "yes"
-    sure_reply: float = 0.7  # the probability from which the model's choice of an object stands,
+    presumed_bar: float = 0.02  # the same, where none has that and the speaker is placed only roughly
+    sure_reply: float = 0.85  # the probability from which the model's choice of an object stands,
     reply_bar: float = 0.3  # if each thing that is said has this truth of it
-    forward_share: float = 0.7  # of an offset ahead or back, against one to a side, in "which way?"
+    forward_share: float = 0.55  # of an offset ahead or back, against one to a side, in "which way?"
     sight_degrees: float = 90.0
     arm_reach: float = 0.8  # metres
     free_way: float = 1.0  # metres that must be clear, for "can I walk forward?"

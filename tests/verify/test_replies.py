@@ -137,3 +137,30 @@ def test_what_the_room_lacks_cannot_be_told(room):
     for item in room["objects"]:
         del item["label"]
     assert reply(room, "count", "how many [chairs]1*+ are there?") == CANNOT_TELL
+
+
+@pytest.mark.parametrize(
+    ("kind", "marked", "expected"),
+    [
+        ("parity", "is there an even number of [tables]1*+?", "yes"),
+        ("count", "how many [chairs]1*+ are [around]proximity(1,me) me?", "3"),
+        ("which", "[what there is to see]1* [on]on(1,2) the [table]2", "lamp"),
+        ("same_color", "are the two [lamps]1*+ the same colour?", "no"),
+        ("shape", "is the [desk]1* round or a rectangle?", "rectangle"),
+        ("side", "which side of the sofa is the [bin]1* on?", "right"),
+    ],
+)
+def test_a_reply_takes_the_form_that_the_question_asks_for(room, kind, marked, expected):
+    room["objects"][9]["color"] = [30, 30, 30]
+    assert reply(room, kind, marked, anchor="sofa") == expected
+
+
+def test_with_nothing_else_to_compare_with_it_is_the_speaker_but_not_in_place_of_what_is_missing(room):
+    viewpoint = {"position": [2.0, 3.0, 1.6], "facing": 0}
+    assert reply(room, "nearer", "which is closer, the [desk]1* or the [sofa]2*?", viewpoint) == "desk"
+    assert reply(room, "distance", "how far to the [sofa]1*?", viewpoint).endswith(" m")
+    assert reply(room, "distance", "how far is the [sofa]1* from the piano?", viewpoint) == CANNOT_TELL
+
+
+def test_a_question_that_wants_a_yes_or_a_no_gets_no_other_reply(room):
+    assert reply(room, "where", "can i see the [desk]1* from where i am?") is None

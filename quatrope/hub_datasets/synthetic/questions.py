@@ -47,8 +47,10 @@ DIRECTIONS = {
 }
 # The kinds of question that turn on how things lie to one another or to the speaker, and those that need a speaker.
 SPATIAL_KINDS = ("nearer", "farther", "side", "holds", "what", "closest", "way", "toward", "nearer_me")
-POSED_KINDS = ("way", "toward", "count_toward", "what_toward", "what_first", "what_for", "nearer_me", "farther_me")
-POSED_KINDS += ("distance_me", "visible", "visible_behind", "reachable", "clear")
+POSED_KINDS = tuple(
+    """way toward count_toward what_toward what_first what_for nearer_me farther_me distance_me visible visible_behind
+    reachable clear""".split()
+)
 # The verifier's kind of each kind of template that has another name.
 CHECKED_AS = {"either_place": "nearer", "unknown": "other"}
 CHECKED_AS |= dict.fromkeys(("count_related", "count_toward", "count_colored"), "count")
@@ -444,7 +446,8 @@ def questions(
     """
     is_posed = Random(f"posed {seed}").random() < 0.45
     describer, viewpoint = furnished(seed, posed=is_posed)
-    asker, scene, rows = Asker(describer), describer.room.scene, []
+    asker, scene = Asker(describer), describer.room.scene
+    rows: list[tuple[Scene, Query]] = []
     possible = [kind for kind in kinds or templates(held_out) if is_posed or kind not in POSED_KINDS]
     weights = [(1 if kinds else _WEIGHTS.get(kind, 2)) * (1 + (kind in POSED_KINDS)) for kind in possible]
     for kind in describer.rng.choices(possible, weights, k=2 * count) if possible else ():
@@ -482,6 +485,6 @@ def groundings(seed: int | str, count: int, relations: list[str] | None = None) 
             )
             query = replace(query, text=join(write(Parse(wanted), rng)), target_ids=(), anchor_ids=())
         if rng.random() < 0.15:  # a description, put as a question, asks which thing
-            query = replace(query, extra=query.extra | {"question_kind": "which"})
+            query = replace(query, extra={**query.extra, "question_kind": "which"})
         rows.append((sample.scene, query))
     return rows

@@ -76,7 +76,7 @@ class Teacher:
     def __init__(self, describer: Describer, true_colors: bool) -> None:
         self.describer, self.rng, self.room = describer, describer.rng, describer.room
         self.is_thing = np.isin(describer.rows, describer.things)
-        self.twins = np.array([len(describer.group(row)) for row in describer.rows])
+        self.twins = np.array([len(describer.group(row)) for row in describer.rows.tolist()])
         self.salience = self.room.sizes.max(axis=1).clip(0.3, 1.2) / self.twins**0.8
         if true_colors:  # the speaker sees a thing's colour, of which a scan's mean is a poor copy
             self.room = copy.copy(self.room)
@@ -281,7 +281,7 @@ class Teacher:
     def _spoken(self, sentence: MarkedSentence, words: dict[int, str], rows: dict[Span, int]) -> str:
         """The sentence with the room's nouns and colours. A noun that is said again, unmarked, changes with it."""
         names = {label: self._name(row) for row in rows.values() for label in [self.room.labels[row]]}
-        renamed = {}
+        renamed: dict[int, str] = {}
         for at, span in enumerate(sentence.spans):
             span.text = words.get(at, span.text).lower()
             if span in rows and _is_movable(span):
@@ -323,7 +323,8 @@ def taught(seed: int | str, count: int, scene: Scene | None = None) -> list[tupl
         describer = _renamed(describer, viewpoint)
     if not describer.things:
         return []
-    teacher, rows = Teacher(describer, true_colors=scene is None), []
+    teacher = Teacher(describer, true_colors=scene is None)
+    rows: list[tuple[Scene, Query]] = []
     for _, line in zip(range(4 * count), _lines(describer.rng), strict=False):
         if len(rows) < count and (query := teacher.fit(line)):
             rows.append((describer.room.scene, replace(query, viewpoint=viewpoint)))
