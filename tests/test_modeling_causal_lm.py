@@ -108,9 +108,9 @@ def test_it_learns_to_name_none_one_and_several_and_to_reply(backbone, room, tmp
     torch.manual_seed(0)
     model = QuatRoPEForCausalLM.from_backbone(backbone, num_layers=1).add_lora()
     texts = ["the sofa", "the lamps", "the piano", "how many chairs?"]
-    inputs = model.processor(
-        room, texts, target_ids=[["sofa"], ["lamp-1", "lamp-2"], [], []], answer=[None, None, None, "3"]
-    )
+    fewer = {"objects": [each for each in room["objects"] if each["id"] != "chair-3"]}  # in which it learns to miscount
+    targets, answers = [["sofa"], ["lamp-1", "lamp-2"], [], [], []], [None, None, None, "3", "3"]
+    inputs = model.processor([room] * 4 + [fewer], [*texts, texts[3]], target_ids=targets, answer=answers)
     optimizer = torch.optim.Adam([each for each in model.parameters() if each.requires_grad], 1e-2)
     for _ in range(150):
         optimizer.zero_grad()
@@ -124,7 +124,6 @@ def test_it_learns_to_name_none_one_and_several_and_to_reply(backbone, room, tmp
     assert answers[2]["candidates"] == [] and "names no object" in answers[2]["reason"]
     assert cli("ask", examples / "room.json", texts[3], "--model", tmp_path)[:2] == (0, "3\n")
     assert pipe.ask(room, "the sofa", verify=False) == "sofa (id sofa)"
-    fewer = {"objects": [each for each in room["objects"] if each["id"] != "chair-3"]}
     assert (pipe.ask(fewer, texts[3], verify=False), pipe.ask(fewer, texts[3])) == ("3", "2")
 
 

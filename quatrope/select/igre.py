@@ -304,7 +304,7 @@ def keep_igre(backbone: Any, config: QuatRoPEConfig, layers: list[int] | None) -
 
     Example:
         >>> model = quatrope.QuatRoPEForGrounding.from_pretrained(quatrope.BUNDLED)
-        >>> keep_igre(model.model.backbone, model.config, model.config.igre_layers[:1])
+        >>> keep_igre(model.model.backbone, model.config, [0, 3])
     """
     config.check_igre_layers(layers)
     if lacking := [number for number in layers or range(len(backbone.layers)) if not config.has_igre(number)]:

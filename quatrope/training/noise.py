@@ -56,7 +56,7 @@ def _in_two(item: SceneObject, rng: Random) -> list[SceneObject]:
         center, size = list(item.center), list(item.size)
         center[axis] += side * (1 - length) * size[axis] / 2
         size[axis] *= length
-        parts.append(replace(item, id=name, center=center, size=size))
+        parts.append(replace(item, id=name, center=tuple(center), size=tuple(size)))
     return parts
 
 

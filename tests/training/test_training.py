@@ -303,7 +303,7 @@ def test_every_bundled_recipe_is_valid():
     assert all(
         load_recipe(name, {} if name in ("parser", "names", "segmenter") else data).out for name in recipe_names()
     )
-    assert recipe_from_arguments("bundled --learning-rate 1e-4 --sentences=48".split()).total_steps == 2
+    assert recipe_from_arguments("bundled --learning-rate 1e-4 --sentences=256".split()).total_steps == 2
 
 
 def test_an_epoch_has_each_row_once_and_scans_of_a_room_stay_together():

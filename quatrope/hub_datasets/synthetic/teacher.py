@@ -281,7 +281,7 @@ class Teacher:
     def _spoken(self, sentence: MarkedSentence, words: dict[int, str], rows: dict[Span, int]) -> str:
         """The sentence with the room's nouns and colours. A noun that is said again, unmarked, changes with it."""
         names = {label: self._name(row) for row in rows.values() for label in [self.room.labels[row]]}
-        renamed: dict[int, str] = {}
+        renamed: dict[str, str] = {}
         for at, span in enumerate(sentence.spans):
             span.text = words.get(at, span.text).lower()
             if span in rows and _is_movable(span):
