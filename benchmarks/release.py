@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -19,18 +19,17 @@ TEXTS = ("the chair closest to the window", "the lamp on the desk", "the second 
 
 
 def warm(data: Path, seed: int) -> dict[str, float]:
-    """Mean seconds for a query. Each sentence is new, and so is each building, unless it is marked as known."""
+    """Seconds for a query. Each building is new to the pipeline."""
     rows, pipe = load(data, "nr3d_dev", count=400), quatrope.pipeline()
     rooms = list(quatrope.read_scenes(data / "scenes_dev.jsonl").values())
 
-    def seconds(queries: list[dict]) -> float:
-        start = time.perf_counter()
-        for each in queries:
-            pipe(each)
-        return (time.perf_counter() - start) / len(queries)
+    def seconds(queries: list[dict], summary: Callable = np.mean) -> float:
+        return summary(timed(*(partial(pipe, each) for each in queries), repeats=1))
 
     seconds(inputs(rows[:150]))
-    times = {"a warm query": seconds(inputs(rows[150:]))}
+    new = seconds(inputs(rows[150:]), np.array)
+    times = {"a warm query, mean": np.mean(new), "a warm query, median": np.median(new)}
+    times["the same queries again, mean"] = seconds(inputs(rows[150:]))
     pipe(scene=building(rooms, 100), text=NESTED)
     for count in (400, 4000):
         queries = [{"scene": building(rooms[seed + at :], count), "text": text} for at, text in enumerate(TEXTS)]

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 import psutil
-from common import load, options, report, served
+from common import inputs, load, options, report, served, timed
 
 import quatrope
 
-CLIENTS = 8
+CLIENTS, BLOCK = 8, 25
 
 
 def main() -> None:
@@ -20,16 +20,15 @@ def main() -> None:
     bodies = [json.dumps({"scene": scene.to_dict(), "text": query.text}) for scene, query in rows]
     with served(given) as (process, post):
         single = [json.loads(post("/ground", body)) for body in bodies]
-        direct = [pipe(scene=scene.to_dict(), text=query.text) for scene, query in rows]
-        added = []
-        for (scene, query), body in zip(rows, bodies, strict=True):
-            times = [time.perf_counter()]
-            for job in (partial(pipe, scene=scene, text=query.text), partial(post, "/ground", body)):
-                job()
-                times.append(time.perf_counter())
-            added.append(np.diff(times))
-        own, over_http = np.transpose(added) * 1000
-        report("a warm query, its scene in the request", milliseconds=own.mean(), added=np.median(over_http - own))
+        direct = [pipe(scene=scene, text=query.text) for scene, query in rows]
+        queries, times = inputs(rows), []
+        # In blocks, since for a moment after a query its process's threads keep a core busy.
+        for start in range(0, len(rows), BLOCK):
+            block = slice(start, start + BLOCK)
+            jobs = (map(pipe, queries[block]), map(partial(post, "/ground"), bodies[block]))
+            times.append(timed(*(partial(list, job) for job in jobs), repeats=1))
+        own, over_http = np.transpose(times) * 1000 / BLOCK
+        report("a warm query, its scene in the request", milliseconds=own.mean(), added=(over_http - own).mean())
 
         peaks, same, start = [], 0, time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as clients:
@@ -41,7 +40,7 @@ def main() -> None:
             f"{CLIENTS} clients",
             requests=given.requests,
             as_single_calls=same,
-            rooms_as_the_pipeline=sum(a["object_ids"] == b["object_ids"] for a, b in zip(single, direct, strict=True)),
+            first_as_the_pipeline=sum(a["object_ids"] == b["object_ids"] for a, b in zip(single, direct, strict=True)),
             a_second=given.requests / (time.perf_counter() - start),
             megabytes_after_each_quarter=peaks,
         )

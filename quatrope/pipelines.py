@@ -17,6 +17,8 @@ from transformers.pipelines import PIPELINE_REGISTRY, Pipeline
 
 from . import shortlist
 from .answers import ID_TOKEN, Answer, make_answer, make_reply
+from .language.name_encoder import default_name_encoder
+from .language.names import name_of
 from .language.parser import Parser, default_parser
 from .language.tree import Parse
 from .modeling_gverifier import GVerifierModel
@@ -224,7 +226,12 @@ class GroundingPipeline(Pipeline):
         return self.parser.parse_all(texts) if isinstance(self.parser, Parser) else list(map(self.parser, texts))
 
     def _parsed(self, examples: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return [each | {"parse": parse} for each, parse in zip(examples, self._parses(examples), strict=True)]
+        parses = self._parses(examples)
+        if len(examples) >= BATCH_SIZE:  # the verifier would embed the new names one by one
+            said = {each.said for parse in parses if parse.target for each in parse.target.walk()}
+            labels = {label for each in examples for label in each["room"].groups if label}
+            default_name_encoder().embeddings(sorted(map(name_of, said | labels)))
+        return [each | {"parse": parse} for each, parse in zip(examples, parses, strict=True)]
 
     def _selected(self, examples: list[dict[str, Any]], batch_size: int) -> list[dict[str, Any]]:
         """Each example with the model's outputs. One that has `shown` shows it only those rows."""

@@ -117,11 +117,19 @@ def predict(options: Namespace) -> None:
     _keep_inputs(options.out, options.queries, *options.scenes)
     scenes = read_scenes(options.scenes, **reading_options(options))
     rows, count, _ = _checked_rows(options, scenes, lambda place, query: None, check_objects=False)
-    from ..metrics.evaluation import run
+    from ..metrics.evaluation import as_input, progress
+    from .workers import in_parts
+
+    def lines(part: list[tuple[Scene, Query]]) -> list[str]:
+        answers = pipe([as_input(*row) for row in part], verify=options.verify, top_k=options.top_k)
+        return [
+            json.dumps({"scene_id": query.scene_id, "text": query.text} | answer) + "\n"
+            for (_, query), answer in zip(part, answers, strict=True)
+        ]
 
     with atomic_file(options.out) as file:
-        for (_, query), answer in run(_pipeline(options), rows(), count, verify=options.verify, top_k=options.top_k):
-            file.write(json.dumps({"scene_id": query.scene_id, "text": query.text} | answer) + "\n")
+        pipe = _pipeline(options)
+        file.writelines(progress(in_parts(rows, count, lines, pipe.device), count))
 
 
 def evaluate(options: Namespace) -> None:

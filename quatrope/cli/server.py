@@ -1,6 +1,7 @@
 """`quatrope serve`: `POST /ground` and `POST /ask` as JSON, and the page, in one process."""
 
 import asyncio
+import hashlib
 import ipaddress
 import json
 import os
@@ -15,13 +16,17 @@ from typing import Any
 
 import gradio as gr
 import uvicorn
+from cachetools import LRUCache, cached
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from gradio_client.utils import is_file_obj, is_http_url_like, traverse
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
+from pydantic_core import to_json
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ..reading import to_scene
 from ..scenes import Scene
+from ..scenes.canonical import MOST_KEPT
 from ..utils.errors import InputError
 from .page import MAX_UPLOAD_MB, STYLE, build_page
 
@@ -81,6 +86,14 @@ async def _only_the_page(request: Request) -> None:
         traverse(await request.json(), refuse_address, is_file_obj)
 
 
+@cached(
+    LRUCache(MOST_KEPT, lambda scene: len(scene.objects)), key=lambda value: hashlib.sha256(to_json(value)).digest()
+)
+def _scene_of(value: Any) -> Scene:
+    """A robot sends the same room again and again, and reading it takes a third of the time of an answer."""
+    return to_scene(value)
+
+
 def _answer(pipe: Any, own_scene: Scene | None, form: type[Asked], body: bytes) -> Response:
     try:
         options = dict(form.model_validate_json(body))
@@ -89,7 +102,7 @@ def _answer(pipe: Any, own_scene: Scene | None, form: type[Asked], body: bytes) 
             raise InputError("the request has no scene, and the server was started without one")
         if not isinstance(scene, dict | list | None):
             raise InputError("scene must be the scene's content as JSON; the server opens no paths")
-        asked = {"scene": own_scene if scene is None else scene, "text": options.pop("text")}
+        asked = {"scene": own_scene if scene is None else _scene_of(scene), "text": options.pop("text")}
         if form is Described:
             return _json(pipe(asked, **options))
         reply = pipe(asked, reply=True, **options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -80,15 +80,20 @@ class NameEncoder(TextEncoderModel):
         return NameEncoderOutput(loss / len(logits), logits)
 
     @torch.inference_mode()
-    def logits(self, phrase: str, labels: Sequence[str]) -> np.ndarray:
-        """[L] for one phrase. Each name is embedded once, and kept."""
+    def embeddings(self, wanted: Iterable[str]) -> dict[str, np.ndarray]:
+        """What `embed` gives for each name, among others. Each is embedded once, and kept."""
         kept = self._kept = self._kept if len(self._kept) < MAX_KEPT else {}
-        new = [name for name in dict.fromkeys([phrase, *labels]) if name not in kept]
+        new = sorted((name for name in dict.fromkeys(wanted) if name not in kept), key=len)
         for names in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
             tokens = {name: each.to(self.device) for name, each in self.tokenize(names).items()}
             kept.update(zip(names, self.embed(**tokens).cpu().numpy(), strict=True))
+        return kept
+
+    def logits(self, phrase: str, labels: Sequence[str]) -> np.ndarray:
+        """[L] for one phrase."""
+        kept = self.embeddings([phrase, *labels])
         cosines = np.array([kept[label][1] for label in labels]) @ kept[phrase][0]
-        return math.exp(self.scale) * (cosines.astype(float) + float(self.bias))
+        return math.exp(self.scale.item()) * (cosines.astype(float) + self.bias.item())
 
 
 @cache

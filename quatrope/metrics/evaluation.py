@@ -22,6 +22,16 @@ TABLE_COLUMNS = (
 )  # fmt: skip
 
 
+def as_input(scene: Scene, query: Query) -> dict[str, Any]:
+    """A row as the pipeline takes it."""
+    optional = {key: query.extra.get(key) for key in ("prompt", "previous")}
+    return {"scene": scene, "text": query.text, "viewpoint": query.viewpoint} | optional
+
+
+def progress(answers: Iterable[Any], total: int | None) -> Iterable[Any]:
+    return tqdm(answers, total=total, unit=" queries", mininterval=1, leave=False)
+
+
 def run(pipe: Any, rows: Iterable[Row], total: int | None = None, **options: Any) -> Iterator[tuple[Row, Any]]:
     """Answer rows in batches, showing progress.
 
@@ -43,17 +53,8 @@ def run(pipe: Any, rows: Iterable[Row], total: int | None = None, **options: Any
         [['chair-3']]
     """
     rows, again = itertools.tee(rows)
-    inputs = (
-        {
-            "scene": scene,
-            "text": query.text,
-            "viewpoint": query.viewpoint,
-            **{key: query.extra.get(key) for key in ("prompt", "previous")},
-        }
-        for scene, query in again
-    )
-    answers = pipe(inputs, **{"batch_size": 32} | options)
-    return zip(rows, tqdm(answers, total=total, unit=" queries", mininterval=1, leave=False), strict=True)
+    answers = pipe(itertools.starmap(as_input, again), **{"batch_size": 32} | options)
+    return zip(rows, progress(answers, total), strict=True)
 
 
 def reference(scene: Scene, query: Query, same_ids: bool = True) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 MOST_MERGED = 1 << 22  # weights in a layer, up to which it keeps a second copy with LoRA added in
 USUAL_TOKENS = 32
-LEAST_PRODUCTS = 1 << 21  # below this, setting oneDNN up for a new shape costs more than it gains
+LEAST_PRODUCTS = 1 << 24  # below this, setting oneDNN up for a new shape costs more than it gains
 
 # Apart from the layers, as a tensor in oneDNN's layout can be neither copied nor saved.
 _sums: WeakKeyDictionary[nn.Module, tuple[Any, Tensor]] = WeakKeyDictionary()
@@ -33,7 +33,7 @@ def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """torch gives fp32 products to MKL, which on AMD's processors takes over twice as long as oneDNN."""
     if not _has_onednn():
         return F.linear(inputs, weight, bias)
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
 
 
 class Linear(nn.Linear):
@@ -45,11 +45,16 @@ class Linear(nn.Linear):
 class LoraLinear(lora.Linear):
     """Under `torch.inference_mode`, LoRA costs nothing, and the weights that are trained and saved stay apart."""
 
-    def _summed(self, adapter: str) -> Tensor | None:
+    def _summed(self, x: Tensor, base: Any) -> Tensor | None:
         """The base weight plus the adapter's, in oneDNN's layout. It is kept for as long as none of them changes."""
-        parts = (self.base_layer.weight, self.lora_A[adapter].weight, self.lora_B[adapter].weight)
-        if parts[0].numel() > MOST_MERGED or any(each.is_inference() for each in parts):  # those count no versions
+        down, up = self.lora_A._modules, self.lora_B._modules
+        # accelerate replaces the `forward` of a layer whose weights it moves.
+        if len(down) != 1 or type(base) is not nn.Linear or "forward" in vars(base):
             return None
+        (adapter,) = down
+        parts = (base.weight, down[adapter].weight, up[adapter].weight)
+        if not _is_answering(x, parts[0]) or parts[0].numel() > MOST_MERGED or any(map(Tensor.is_inference, parts)):
+            return None  # an inference tensor counts no versions
         state = [(each.data_ptr(), each._version) for each in parts] + [(self.scaling[adapter], self.merged)]
         if (kept := _sums.get(self)) is None or kept[0] != state:
             weight = parts[0] if self.merged else parts[0] + self.get_delta_weight(adapter)
@@ -59,11 +64,8 @@ class LoraLinear(lora.Linear):
         return kept[1]
 
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        base = self.base_layer
-        is_alone = len(self.lora_A) == 1 and not (self.training or self.disable_adapters or args or kwargs)
-        # accelerate replaces the `forward` of a layer whose weights it moves.
-        is_plain = type(base) is nn.Linear and "forward" not in vars(base) and _is_answering(x, base.weight)
-        if is_alone and is_plain and (weight := self._summed(next(iter(self.lora_A)))) is not None:
+        base, is_plain = self.base_layer, not (self.training or self.disable_adapters or args or kwargs)
+        if is_plain and (weight := self._summed(x, base)) is not None:
             return _linear(x, weight, base.bias)
         if torch.is_grad_enabled():  # an optimizer may change weights without counting a version
             _sums.pop(self, None)
