@@ -26,6 +26,7 @@ from quatrope.training.checkpoints import Checkpoints
 # A name, the two sizes, and what gives the seconds at a size.
 Timings = Iterator[tuple[str, tuple[int, int], Callable[[int], float]]]
 OBJECTS, ROWS = (40, 4000), (100, 2000)
+FIELDS = ["x", "y", "z", "red", "green", "blue"]
 TEXT, QUESTION = "the chair closest to the window", "how many chairs are next to a table?"
 
 
@@ -72,7 +73,7 @@ def answering(given: Namespace, folder: Path) -> Timings:
 
 
 def naming(given: Namespace, folder: Path) -> Timings:
-    clouds = [PlyData.read(path)["vertex"].data for path in sorted((given.data / "clouds/dev").glob("*.ply"))]
+    clouds = [PlyData.read(path)["vertex"].data[FIELDS] for path in sorted((given.data / "clouds/dev").glob("*.ply"))]
 
     def scan(size: int) -> Path:
         """Rooms in a row, with an empty cache."""

@@ -21,11 +21,15 @@ from .reading import reading_options, report_frame
 
 
 def _pipeline(options: Namespace) -> Any:
-    from ..pipelines import pipeline
+    """Collecting garbage among torch's million lasting objects would slow the start, and later hold up an answer."""
+    gc.disable()
+    try:
+        from ..pipelines import pipeline
 
-    pipe = pipeline(options.model, device=options.device)
-    gc.freeze()  # a full collection would go through torch's million objects, and hold up an answer for 0.2 s
-    return pipe
+        return pipeline(options.model, device=options.device)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _keep_inputs(out: str | None, *inputs: str) -> None:

@@ -130,7 +130,7 @@ def _responded(pipe: Callable[..., Any], visit: Visit, text: str, is_question: b
 
 
 def build_page(pipe: Callable[..., Any], own_scene: Scene | None) -> gr.Blocks:
-    """`pipe` is called as the pipeline is. Each visitor starts with `own_scene`."""
+    """Each visitor starts with `own_scene`."""
     with gr.Blocks(
         title="quatrope", analytics_enabled=False, fill_width=True, delete_cache=(KEPT_SECONDS,) * 2
     ) as page:
@@ -187,7 +187,10 @@ def build_page(pipe: Callable[..., Any], own_scene: Scene | None) -> gr.Blocks:
             return draw_speaker(visit, True, *pose)
 
         def responder(is_question: Callable[[str], Any]) -> Callable[..., Any]:
-            return lambda visit, text, *place: _responded(pipe, visit, text, bool(is_question(text)), *place)
+            async def respond(visit: Visit, text: str, *place: Any) -> Any:  # to run on the event loop's thread
+                return _responded(pipe, visit, text, bool(is_question(text)), *place)
+
+            return respond
 
         # Scans are read one at a time, as each takes every core and a gigabyte or more.
         opening: dict[str, Any] = {"outputs": [said, room, is_placed, x, y], "show_progress_on": room}

@@ -1,6 +1,5 @@
 """`quatrope serve`: `POST /ground` and `POST /ask` as JSON, and the page, in one process."""
 
-import asyncio
 import hashlib
 import ipaddress
 import json
@@ -10,8 +9,6 @@ import socket
 import sys
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -116,15 +113,15 @@ def _answer(pipe: Any, own_scene: Scene | None, form: type[Asked], body: bytes) 
 
 def build_app(pipe: Any, scene: Scene | None, hosts: list[str] | None) -> FastAPI:
     """`scene` serves the requests that have none. `hosts` are the names that the server may be called by; else any."""
-    # One thread answers, in turn: tokenizers are not thread-safe, and torch already spreads a query over the cores.
-    worker = ThreadPoolExecutor(1)
+    # The event loop's thread answers, in turn. Tokenizers are not thread-safe, and torch, which already spreads a query
+    # over the cores, is a third slower on any thread but the one that loaded the model.
     app = FastAPI(openapi_url=None)
 
     def route(form: type[Asked]) -> Callable[[Request], Any]:
         async def respond(request: Request) -> Response:
             if request.method != "POST":
                 return _json({"error": "send a POST, with a JSON body"}, 405, {"Allow": "POST"})
-            return await asyncio.wrap_future(worker.submit(_answer, pipe, scene, form, await request.body()))
+            return _answer(pipe, scene, form, await request.body())
 
         return respond
 
@@ -134,10 +131,9 @@ def build_app(pipe: Any, scene: Scene | None, hosts: list[str] | None) -> FastAP
     app.add_middleware(
         TrustedHostMiddleware, allowed_hosts=hosts
     )  # or any web page could reach it by a name of its own
-    page = build_page(lambda **inputs: worker.submit(partial(pipe, **inputs)).result(), scene)
     return gr.mount_gradio_app(
         app,
-        page,
+        build_page(pipe, scene),
         "/",
         app_kwargs={"dependencies": [Depends(_only_the_page)]},
         max_file_size=MAX_UPLOAD_MB * 10**6,

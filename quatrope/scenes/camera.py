@@ -8,7 +8,7 @@ import numpy as np
 
 HALF_ANGLE = np.pi / 8  # of plotly's field of view
 ELEVATION = 0.75  # radians
-LEAST_RADIUS = 1.8  # metres
+LEAST_RADIUS = 2.8  # metres
 HEIGHTS = np.array([320, 400, 500, 620, 780, 1000])  # pixels, of the plots on which labels must not collide
 LETTER_WIDTH = 0.6  # of the font's size
 # Pixels right of and below its point, where a label may go.

@@ -131,7 +131,7 @@ def _camera(centers: np.ndarray, roles: dict[str, list[int]], bounds: np.ndarray
     if speaker and speaker.facing is not None:
         direction = heading(speaker.facing)
     # From a little to one side, so that a thing does not hide what is behind it.
-    return Camera.on(center, center + 1.25 * (seen - center), unit(direction + 0.25 * direction[::-1] * (-1, 1)))
+    return Camera.on(center, center + 1.5 * (seen - center), unit(direction + 0.25 * direction[::-1] * (-1, 1)))
 
 
 def _annotations(camera: Camera, labels: list[tuple[str, np.ndarray, str]], origin: np.ndarray) -> list[dict[str, Any]]:

@@ -131,3 +131,22 @@ def test_help_and_input_errors_come_without_torch(program):
         print("torch" in sys.modules)
     """
     assert program("python", "-c", script).endswith("False\n")
+
+
+def test_a_long_file_is_shared_among_processes_and_keeps_its_order(program, examples, pipe, tmp_path):
+    texts = [f"the {name}" for name in ("sofa", "chair", "red chair", "plant", "desk", "lamp", "piano")] * 90
+    (tmp_path / "queries.jsonl").write_text(
+        "".join(json.dumps({"scene_id": "study", "text": each}) + "\n" for each in texts)
+    )
+    files = (
+        "--scenes",
+        examples / "room.json",
+        "--queries",
+        tmp_path / "queries.jsonl",
+        "--out",
+        tmp_path / "out.jsonl",
+    )
+    program("quatrope", "predict", *files, OMP_NUM_THREADS="2")
+    written = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    expected = [each["object_ids"] for each in pipe(examples / "room.json", texts[:7])] * 90
+    assert [(each["text"], each["object_ids"]) for each in written] == list(zip(texts, expected, strict=True))
