@@ -1,5 +1,7 @@
 """What the selector is told of a room's objects: their attributes, guessed names, and links to the words."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from .language.names import ALIKE, match_all, mentions
@@ -11,17 +13,30 @@ from .verify.guesses import guesses_of
 
 LIKELIEST_NAMES = 3
 LAST_TOKENS = 4
+MOST_IN_ROOM = 256  # objects; a scene with more is a building
 
 
-@per_room
-def described(room: CanonicalScene, has_cues: bool) -> np.ndarray:
-    """[N, A] the objects' attributes."""
-    parts = [own_attributes(room), room_attributes(room)]
+def _attributes(room: CanonicalScene, has_cues: bool, labels: Iterable[str]) -> np.ndarray:
+    """[N, A], which are right for the objects with these labels."""
+    groups = [room.groups[label] for label in labels]
+    parts = [own_attributes(room), room_attributes(room, groups)]
     if has_cues:
         guesses = guesses_of(room)
         likeliest = np.where(guesses.guessed, guesses.probs.max(axis=1, initial=0), 1)
-        parts.append(standing_attributes(room, np.column_stack([likeliest, guesses.priors])))
+        parts.append(standing_attributes(room, np.column_stack([likeliest, guesses.priors]), groups))
     return np.concatenate(parts, axis=1)
+
+
+@per_room
+def _all_attributes(room: CanonicalScene, has_cues: bool) -> np.ndarray:
+    return _attributes(room, has_cues, room.groups)
+
+
+def described(room: CanonicalScene, rows: np.ndarray, has_cues: bool) -> np.ndarray:
+    """[R, A] the attributes of `rows`. Ranking a building's every object among its like would take too long."""
+    if len(room) <= MOST_IN_ROOM:
+        return _all_attributes(room, has_cues)[rows]
+    return _attributes(room, has_cues, {room.labels[row] for row in rows})[rows]
 
 
 def guessed_names(room: CanonicalScene, row: int) -> dict[str, float]:

@@ -269,7 +269,7 @@ class GroundingPipeline(Pipeline):
             room = example["room"]
             self.processor.check(room)
             answer, contenders = self._checked(example, np.zeros(len(room)))
-            if len(room) > shortlist.MOST_IN_ROOM or (contenders is not None and len(contenders) == 1):
+            if not shortlist.is_in_doubt(room, contenders):
                 answers[row] = _labelled(answer(), example)
             elif contenders is not None:
                 example["shown"] = shortlist.for_description(room, example["question"], contenders)

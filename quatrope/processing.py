@@ -291,9 +291,9 @@ class QuatRoPEProcessor(ProcessorMixin):
             "centers": room.centers,
             "sizes": room.sizes,
             "view_directions": room.view_directions,
-            "attributes": described(room, self.has_cues),
         }
         objects = {f"object_{name}": array[rows].astype(np.float32) for name, array in arrays.items()}
+        objects["object_attributes"] = described(room, rows, self.has_cues).astype(np.float32)
         if self.settings["feature_size"]:
             source = "appearance" if self.settings.get("appearance_encoder") else "features"
             features, known = object_vectors(room.scene, source, self.settings["feature_size"], required=False)

@@ -4,12 +4,11 @@ import numpy as np
 from torch import Tensor
 
 from .language.names import BROADER, mentions
-from .object_inputs import name_fits
+from .object_inputs import MOST_IN_ROOM, name_fits
 from .scenes.canonical import CanonicalScene
 from .scenes.pairs import pairwise_gaps
 
-# The selector has learned from rooms. In a building, the verifier alone is as good.
-MOST_IN_ROOM = 256
+MOST_CONTENDERS = 24  # in a building, where a sentence that leaves more singles out none
 MOST_ANCHORS = 3  # for each name
 MOST_ASKED = 48  # objects, for a question
 
@@ -24,6 +23,12 @@ def _named(room: CanonicalScene, text: str) -> list[np.ndarray]:
     """For each name in `text`, [N] the objects that it fits about as well as any."""
     fits = (name_fits(room, name, True) for name in {name for name, _ in mentions(text.lower(), room.labels)})
     return [each >= BROADER * each.max() for each in fits if each.any()]
+
+
+def is_in_doubt(room: CanonicalScene, contenders: np.ndarray | None) -> bool:
+    """Whether it is worth asking the selector about the `contenders`. None stands for every object."""
+    count = len(room) if contenders is None else len(contenders)
+    return count > 1 and (count <= MOST_CONTENDERS or len(room) <= MOST_IN_ROOM)
 
 
 def for_description(room: CanonicalScene, text: str, contenders: np.ndarray) -> np.ndarray:

@@ -72,6 +72,16 @@ def test_a_building_is_searched_and_asked_about(pipe, study):
     assert pipe.ask(scene, "what colour is the cactus?").object_ids == ["209 plant"]
 
 
+def test_in_a_building_the_selector_sees_a_few_objects_as_it_would_among_all(pipe, study, shown):
+    scene = building(study, 15)
+    assert pipe(scene, "the chair")["status"] == "ambiguous" and shown == []
+    assert pipe(scene, "the sofa")["status"] == "ambiguous" and shown == [15]
+    room, rows = canonical(scene), np.array([10, 11, 13])
+    few, every = (pipe.processor.encode(room, "the chair by the sofa", keep=keep) for keep in (rows, None))
+    for name in ("object_attributes", "object_cues"):
+        np.testing.assert_allclose(few[name], every[name][rows], atol=1e-4)
+
+
 def test_a_kept_room_serves_only_an_equal_scene(pipe, room):
     assert pipe(room, "the red chair")["object_ids"] == ["chair-2"]
     room["objects"][10]["color"], room["objects"][11]["color"] = room["objects"][11]["color"], [40, 60, 160]

@@ -34,11 +34,11 @@ def in_parts(
 ) -> Iterator[Any]:
     """What `work` makes of the `count` rows, in order. The processes are forked, and so share the model's memory."""
     processes = min(torch.get_num_threads(), count // PART, MOST_PROCESSES)
-    parts: Iterable[Any] = _Parts(rows, work)
+    parts: Any = _Parts(rows, work)
     if processes > 1 and device.type == "cpu" and sys.platform == "linux":
         parts = DataLoader(
             parts, None, num_workers=processes, collate_fn=lambda part: part, multiprocessing_context="fork"
-        )  # type: ignore[arg-type]
+        )
     for part in parts:
         if isinstance(part, InputError):
             raise part

@@ -31,8 +31,8 @@ def own_attributes(room: CanonicalScene) -> np.ndarray:
     )
 
 
-def room_attributes(room: CanonicalScene) -> np.ndarray:
-    """[N, ROOM_SIZE] its place in the room, among the objects of its label, and as seen from the viewpoint."""
+def room_attributes(room: CanonicalScene, groups: list[np.ndarray]) -> np.ndarray:
+    """[N, ROOM_SIZE] its place in the room, among its like in `groups`, and as seen from the viewpoint."""
     among = np.zeros((len(room), 13))
     lightness = np.nan_to_num(opponent(room.colors)[:, 0])
     sizes = room.own_sizes + 0.05
@@ -40,7 +40,7 @@ def room_attributes(room: CanonicalScene) -> np.ndarray:
     traits = np.column_stack(
         [np.log([surface, sizes[:, 2], sizes.max(axis=1)]).T * 3, lightness * 6, room.centers[:, 2] * 4]
     )
-    for rows in room.groups.values():
+    for rows in groups:
         if len(rows) > 1:
             members = np.zeros(len(room))
             members[rows] = 1

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from ..relations import degree, fading, measure, place_degree
 from ..scenes.boxes import sorted_sides
@@ -23,7 +23,7 @@ SHADES = (*COLORS, "dark", "light")
 STANDING_SIZE, CUE_SIZE = 146, 131
 MOST_MENTIONS = 8
 NEAREST = 5  # of the objects that a name fits, each object is compared with this many
-MOST_COMPARED = 1 << 22  # pairs of values at once
+MOST_COMPARED = 1 << 18  # pairs of values at once
 STEP = 0.1  # metres that are just noticeable
 
 
@@ -35,8 +35,10 @@ def standing(values: np.ndarray, rivals: np.ndarray) -> np.ndarray:
     flat = values.reshape(len(values), -1).astype(np.float32)
     others = (rivals * (1 - np.eye(len(rivals)))).astype(np.float32)
     parts = np.array_split(np.arange(len(flat)), 1 + flat.size * len(flat) // MOST_COMPARED)
-    ahead = np.concatenate([(others[rows, None] @ expit(flat - flat[rows, None]))[:, 0] for rows in parts])
-    count = others.sum(axis=1, keepdims=True)
+    count, half = others.sum(axis=1, keepdims=True), flat / 2
+    # The logistic function by way of tanh, which numpy computes several times faster.
+    signs = np.concatenate([(others[rows, None] @ np.tanh(half - half[rows, None]))[:, 0] for rows in parts])
+    ahead = (count + signs) / 2
     behind, lead = count - ahead, flat - (others @ flat + flat) / (count + 1)
     readings = [
         ahead.clip(max=4) / 2,
@@ -94,18 +96,18 @@ def _from_speaker(room: CanonicalScene) -> np.ndarray:
 
 def _size_misfits(room: CanonicalScene) -> np.ndarray:
     """[N] how unlike the usual size of its label each box is, as a wrong label or a broken box makes it."""
-    usual = np.array([usual_size(label) or (np.nan,) * 3 for label in room.labels])
+    usual = room.by_label([usual_size(label) or (np.nan,) * 3 for label in room.groups])
     ratios = np.log((sorted_sides(room.own_sizes) + 0.15) / (sorted_sides(usual) + 0.15))
     return np.nan_to_num(np.linalg.norm(ratios, axis=1)).clip(max=3)
 
 
-def standing_attributes(room: CanonicalScene, sureness: np.ndarray) -> np.ndarray:
-    """[N, STANDING_SIZE] each object's ranks among those with its label, and the speaker's view of it.
+def standing_attributes(room: CanonicalScene, sureness: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
+    """[N, STANDING_SIZE] each object's ranks among its like in `groups`, and the speaker's view of it.
 
     `sureness` [N, 2] is the probability of its label, and of its being an object.
     """
     everything, door = np.arange(len(room)), entrance(room)
-    groups = [rows for rows in room.groups.values() if len(rows) > 1]
+    groups = [rows for rows in groups if len(rows) > 1]
     layout, close, overlaps = np.zeros((len(room), 9)), np.zeros((len(room), 11)), np.zeros((len(room), 3))
     for rows in groups:
         layout[rows] = _layout(room, rows, door)

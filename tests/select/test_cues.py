@@ -30,4 +30,4 @@ def test_cues_depend_neither_on_the_order_nor_on_what_else_is_shown(seed):
     whole = cues_for(room, names, np.arange(len(room)))
     assert np.isfinite(whole).all()
     np.testing.assert_allclose(cues_for(shuffled, names, some), whole[order[some]], atol=1e-3)
-    np.testing.assert_allclose(described(shuffled, True), described(room, True)[order], atol=1e-3)
+    np.testing.assert_allclose(described(shuffled, np.arange(len(room)), True), described(room, order, True), atol=1e-3)
