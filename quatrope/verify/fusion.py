@@ -57,7 +57,8 @@ def fuse(probs: np.ndarray, evidence: Evidence, selector_share: float, floor: fl
     `floor` is the selector's. `priors` [N] are a detector's trust in each box, which only the evidence has taken in.
     """
     weights, likelihood = evidence.weights, np.log(evidence.likelihood)
-    geometric = np.full(len(probs), likelihood.min())
+    # What was not checked is not of the kind, and so stays behind even where all that were checked fit alike.
+    geometric = np.full(len(probs), min(likelihood.min(), likelihood.max() + np.log(weights.least_membership)))
     geometric[evidence.rows] = likelihood
     selected = np.log((probs / probs.max() + floor) * priors**weights.score_power)
     return selector_share * selected + (1 - selector_share) * (geometric - geometric.max())
